@@ -1,0 +1,5 @@
+"""`python -m blamerank`."""
+
+from consumer.cli.app import main
+
+main()

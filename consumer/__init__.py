@@ -1,0 +1,1 @@
+"""Everything around the scoring: formats, engine, streams, sources, HTTP and commands."""

@@ -1,0 +1,1 @@
+"""The `blamerank` command: one module per subcommand."""

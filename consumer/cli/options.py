@@ -1,0 +1,19 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RedisOption = Annotated[str | None, typer.Option("--redis", metavar="URL", help="Redis URL.")]
+PrefixOption = Annotated[
+    str | None, typer.Option("--prefix", metavar="P", help="Key prefix (default: blamerank).")
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", envvar="BLAMERANK_CONFIG", help="TOML settings."),
+]
+ProfileOption = Annotated[
+    str | None, typer.Option("--profile", metavar="NAME", help="Ranker: default or paper.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]

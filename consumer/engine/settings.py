@@ -1,0 +1,17 @@
+"""The settings that shape leads. Checkpoints and recordings carry them."""
+
+from typing import Literal
+
+import msgspec
+
+Profile = Literal["default", "paper"]
+Lane = Literal["chg", "baro"]
+
+
+class EngineSettings(msgspec.Struct, frozen=True):
+    """`shadow` lanes are reported but not ranked on. `without` names steps to ablate."""
+
+    profile: Profile = "default"
+    candidates: int = 5
+    shadow: tuple[Lane, ...] = ()
+    without: tuple[str, ...] = ()

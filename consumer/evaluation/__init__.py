@@ -1,0 +1,1 @@
+"""Scoring the ranker against labelled incidents."""

@@ -1,0 +1,220 @@
+"""The input format: immutable events, validated once at the boundary."""
+
+import json
+import math
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+import orjson
+from msgspec import Meta
+
+from consumer.errors import InvalidEventError
+from consumer.text import flatten
+
+MAX_ENTRY_BYTES = 4 * 2**20
+MAX_NESTING = 32
+MAX_NAME_CHARS = 512
+MAX_KPIS = 256
+MAX_TS = 253_402_214_400.0  # the last day of the year 9999
+
+Time = Annotated[float, Meta(ge=0, le=MAX_TS)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
+Kpis = Annotated[dict[Name, float], Meta(max_length=MAX_KPIS)]
+ChangeKind = Literal["deploy", "rollback", "commit", "config"]
+
+
+class _Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type"):
+    ts: Time
+
+
+class Sample(_Event, frozen=True, tag="sample"):
+    """KPI values of one service. `queries` maps a KPI to the query that shows it; it is kept."""
+
+    service: Name
+    kpis: Kpis
+    queries: dict[str, str] | None = None
+
+
+class Edge(_Event, frozen=True, tag="edge"):
+    """A dependency, with KPIs as the caller sees them. Without KPIs it never goes stale."""
+
+    caller: Name
+    callee: Name
+    kind: Literal["calls", "reads_from"] = "calls"
+    kpis: Kpis | None = None
+    queries: dict[str, str] | None = None
+
+
+class Change(_Event, frozen=True, tag="change"):
+    """A deploy, rollback, commit or configuration change. A repeat of its id counts once."""
+
+    id: Name
+    kind: ChangeKind
+    services: Annotated[tuple[Name, ...], Meta(max_length=5000)]
+    revision: str | None = None
+    summary: str | None = None
+    url: str | None = None
+    author: str | None = None
+    failed: bool = False
+
+
+class Alert(_Event, frozen=True, tag="alert"):
+    """An alert firing or resolving. `kpi` is the family alerted on, such as `latency`."""
+
+    id: Name
+    name: Name
+    service: Name | None = None
+    status: Literal["firing", "resolved"] = "firing"
+    starts_at: Time | None = None
+    kpi: str | None = None
+    severity: str | None = None
+    labels: dict[str, str] | None = None
+    summary: str | None = None
+
+    @property
+    def began(self) -> float:
+        return self.ts if self.starts_at is None else self.starts_at
+
+
+class Verdict(_Event, frozen=True, tag="verdict"):
+    """The confirmed cause of an incident, named by `alert_id` or `incident_id`."""
+
+    root_cause: Name
+    alert_id: Name | None = None
+    incident_id: Name | None = None
+    note: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.alert_id is None and self.incident_id is None:
+            raise ValueError("a verdict needs `alert_id` or `incident_id`")
+
+
+class SourceStatus(_Event, frozen=True, tag="source"):
+    """A polled source going down or coming back. While down, it is a warning in every lead."""
+
+    name: Name
+    status: Literal["up", "down"]
+    detail: str | None = None
+
+
+Event = Sample | Edge | Change | Alert | Verdict | SourceStatus
+
+_TYPES: dict[str, type[Event]] = {
+    "sample": Sample,
+    "edge": Edge,
+    "change": Change,
+    "alert": Alert,
+    "verdict": Verdict,
+    "source": SourceStatus,
+}
+_TEXT_FIELDS = ("id", "alert_id", "incident_id", "revision", "severity")
+_OPTIONAL_NAMES = ("service", "alert_id", "incident_id", "starts_at")
+
+
+def load_json(data: bytes) -> Any:
+    """Parse one entry or line. A BOM is skipped, and NaN (which Python writes) is read."""
+    if len(data) > MAX_ENTRY_BYTES:
+        raise InvalidEventError(f"{len(data):,} bytes is over the limit of {MAX_ENTRY_BYTES:,}")
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        try:
+            value = json.loads(data.decode("utf-8-sig"))
+            # Half a surrogate pair passes the lenient parser but could never be written out.
+            json.dumps(value, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            raise InvalidEventError(f"not valid JSON: {error}") from None
+    if len(data) > 256 or data.count(b"[") > 8:
+        _check_nesting(value)
+    return value
+
+
+def _check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [node for node in level if type(node) is dict or type(node) is list]
+        if not level:
+            return
+        level = [item for node in level for item in (node.values() if type(node) is dict else node)]
+    raise InvalidEventError(f"JSON is nested deeper than {MAX_NESTING} levels")
+
+
+def parse_event(value: Any) -> Event:
+    """Validate one decoded JSON object, or raise `InvalidEventError` with the cause."""
+    try:
+        return msgspec.convert(value, _TYPES[value["type"]])
+    except (msgspec.ValidationError, KeyError, TypeError):
+        return _parse_untidy(value)
+
+
+def _parse_untidy(value: Any) -> Event:
+    if not isinstance(value, dict):
+        raise InvalidEventError(f"an event is a JSON object, not {flatten(repr(value), 40)}")
+    kind = value.get("type")
+    if not isinstance(kind, str) or kind.strip().lower() not in _TYPES:
+        found = "missing" if kind is None else flatten(repr(kind), 40)
+        raise InvalidEventError(f"`type` is {found}; expected one of {', '.join(_TYPES)}")
+    kind = kind.strip().lower()
+    try:
+        return msgspec.convert(_tidy(value) | {"type": kind}, _TYPES[kind], strict=False)
+    except (msgspec.ValidationError, InvalidEventError) as error:
+        raise InvalidEventError(f"invalid {kind}: {flatten(str(error))}") from None
+
+
+def _tidy(value: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite the spellings that have only one possible meaning."""
+    fields = {
+        key: item
+        for key, item in value.items()
+        if item is not None and not (item == "" and key in _OPTIONAL_NAMES)
+    }
+    for key in ("ts", "starts_at"):
+        if key in fields:
+            fields[key] = parse_time(fields[key])
+    for key in _TEXT_FIELDS:
+        if type(fields.get(key)) is int:
+            fields[key] = str(fields[key])
+    for key in ("status", "kind"):
+        if isinstance(fields.get(key), str):
+            fields[key] = fields[key].strip().lower()
+    if isinstance(fields.get("services"), str):
+        fields["services"] = [fields["services"]]
+    if isinstance(fields.get("labels"), dict):
+        fields["labels"] = {k: str(v) for k, v in fields["labels"].items() if v is not None}
+    if isinstance(fields.get("kpis"), dict):
+        numbers = {name: _number(name, item) for name, item in fields["kpis"].items()}
+        fields["kpis"] = {name: item for name, item in numbers.items() if math.isfinite(item)}
+    return fields
+
+
+def _number(kpi: str, value: Any) -> float:
+    if value is None or value == "":
+        return math.nan
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(value)
+    raise InvalidEventError(f"KPI {flatten(kpi, 40)!r} is {flatten(repr(value), 40)}, not a number")
+
+
+def parse_time(value: Any) -> float:
+    """Unix seconds from a number or an RFC 3339 text. A time without an offset is UTC."""
+    ts = math.nan
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        try:
+            ts = float(value)
+        except (ValueError, OverflowError):
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(str(value).strip().upper().replace(" UTC", "Z"))
+                ts = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if 0 <= ts <= MAX_TS:
+        return ts
+    hint = "; if it counts milliseconds, divide it by 1000" if MAX_TS < ts < 1e14 else ""
+    shown = flatten(repr(value), 40)
+    raise InvalidEventError(f"time {shown} is not Unix seconds or RFC 3339, from 1970 on{hint}")
+
+
+def dump_events(events: Event | list[Event]) -> bytes:
+    """One event or an array of them, as the JSON that `parse_event` reads."""
+    return msgspec.json.encode(events)

@@ -1,0 +1,1 @@
+"""HTTP: webhooks, health, metrics, MCP and the incident pages."""

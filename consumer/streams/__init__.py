@@ -1,0 +1,1 @@
+"""Redis Streams: consuming events, publishing leads, recovery and the lease."""

@@ -1,0 +1,56 @@
+"""Outside text and numbers, made safe and short for prompts, terminals and pages."""
+
+from datetime import UTC, datetime
+
+import orjson
+
+
+def flatten(text: str, limit: int = 200) -> str:
+    """One line of at most `limit` characters, without control or direction marks."""
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else " " for char in text)
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quote(text: str, limit: int = 200) -> str:
+    """Flattened text in double quotes, unable to close them or to open a fence or a tag."""
+    quoted = orjson.dumps(flatten(text, limit)).decode()
+    return quoted.replace("`", "'").replace("<", "\u2039").replace(">", "\u203a")
+
+
+def mention(name: str, limit: int = 80) -> str:
+    """A name for a prompt: bare when it is an ordinary identifier, else quoted."""
+    plain = name.isascii() and name.translate(_NAME_PUNCTUATION).isalnum()
+    return name if plain and len(name) <= limit else quote(name, limit)
+
+
+_NAME_PUNCTUATION = str.maketrans("", "", "-_./:@+")
+
+
+def format_value(value: float, unit: str) -> str:
+    """A KPI value as people say it: `38%`, `120 ms`, `1.5 GiB`."""
+    if unit == "ratio":
+        return f"{value * 100:.3g}%"
+    if unit == "s" and abs(value) < 0.9995:
+        return f"{value * 1000:.3g} ms"
+    if unit == "bytes":
+        for name, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+            if abs(value) >= size:
+                return f"{value / size:.4g} {name}"
+    number = f"{value:.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+    return number + unit if unit.startswith("/") else f"{number} {unit}".rstrip()
+
+
+def format_duration(seconds: float) -> str:
+    """The size of a time span, in its most natural unit."""
+    seconds = abs(seconds)
+    for name, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {name}"
+    return f"{seconds:.0f} s"
+
+
+def format_time(ts: float) -> str:
+    """Unix seconds as RFC 3339, in UTC and to the second."""
+    return datetime.fromtimestamp(ts, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,58 @@
+"""Fixtures for every test: a real Redis, a fresh prefix, the command, the labelled incidents."""
+
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import redis
+from hypothesis import settings
+
+from tests.servers import redis_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+INCIDENTS = Path(__file__).parents[2] / "shared" / "incidents"
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    with redis_server(tmp_path_factory.mktemp("redis")) as url:
+        yield url
+
+
+@pytest.fixture
+def client(redis_url):
+    with redis.Redis.from_url(redis_url) as connection:
+        yield connection
+
+
+@pytest.fixture
+def prefix():
+    return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def incidents():
+    if not INCIDENTS.is_dir():
+        pytest.skip("the labelled incidents are not beside the checkout")
+    return INCIDENTS
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run `blamerank ARGS` as a user would, and return the finished process."""
+
+    def run(*args, env=None, **options):
+        return subprocess.run(
+            [sys.executable, "-m", "blamerank", *map(str, args)],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"COLUMNS": "160"} | (env or {}),
+            **options,
+        )
+
+    return run
