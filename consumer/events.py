@@ -92,11 +92,15 @@ class Verdict(_Event, frozen=True, tag="verdict"):
 
 
 class SourceStatus(_Event, frozen=True, tag="source"):
-    """A polled source going down or coming back. While down, it is a warning in every lead."""
+    """The state of a polled source. While down, it is a warning in every lead.
+
+    `edges` are the [caller, callee] pairs it declares; they replace those it declared before.
+    """
 
     name: Name
     status: Literal["up", "down"]
     detail: str | None = None
+    edges: tuple[tuple[Name, Name], ...] | None = None
 
 
 Event = Sample | Edge | Change | Alert | Verdict | SourceStatus

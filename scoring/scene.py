@@ -1,0 +1,76 @@
+"""What a ranker is given, and what it returns. Services are indices; names stay outside."""
+
+from typing import NamedTuple
+
+from scoring.compiled import Flags, Floats, Ints
+
+
+class Graph(NamedTuple):
+    """Edges sorted by caller, then callee. `age_s` is 0 for a declared edge."""
+
+    size: int
+    callers: Ints
+    callees: Ints
+    age_s: Floats
+
+
+class Series(NamedTuple):
+    """All windows, end to end: series i is `starts[i]:starts[i + 1]` of `times` and `values`.
+
+    Times ascend and are relative to now, so none is positive. A series measured on an edge has
+    that edge's index in `edge` (else -1), and the callee as its `service`. `usual_low` and
+    `usual_high` bound what it does at this hour on other days (NaN when unknown).
+    """
+
+    service: Ints
+    edge: Ints
+    kind: Ints
+    starts: Ints
+    times: Floats
+    values: Floats
+    usual_low: Floats
+    usual_high: Floats
+
+
+class Changes(NamedTuple):
+    """One row per change and service. `weight` is how surely it altered the running service."""
+
+    service: Ints
+    time: Floats
+    weight: Floats
+
+
+class Scene(NamedTuple):
+    """The system when an alert arrives. `began` is when the alert started, relative to now."""
+
+    graph: Graph
+    series: Series
+    changes: Changes
+    history: Floats
+    symptoms: Ints
+    family: int
+    began: float
+
+
+class Shifts(NamedTuple):
+    """Per series: how it moved. `strength` is 0 when it did not."""
+
+    strength: Floats
+    before: Floats
+    after: Floats
+    onset: Floats
+    recurring: Flags
+
+
+class Ranking(NamedTuple):
+    """Per service unless said. `confidence` is 0, 1 or 2 for low, medium or high."""
+
+    score: Floats
+    eligible: Flags
+    confidence: Ints
+    terms: dict[str, Floats]
+    shifts: Shifts
+    blamed: Ints  # per series: the service it is evidence against
+    supported: Flags  # per edge: an anomaly crosses it
+    onset: float  # NaN when nothing moved
+    has_data: bool
