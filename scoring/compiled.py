@@ -1,6 +1,10 @@
 """How kernels are compiled, and the array types they take."""
 
+import sys
+import zlib
 from collections.abc import Callable
+from glob import glob
+from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,11 +20,29 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Values are clipped to this size, so that sums of their squares stay finite.
 LARGEST = 1e100
 
+# Numba checks a cached kernel against its own file only, not those of the kernels it calls. With
+# this in its name, a change to any of them compiles it afresh.
+_SOURCES = sorted(
+    source.read_bytes() for source in files("scoring").iterdir() if source.name.endswith(".py")
+)
+FINGERPRINT = f"{zlib.crc32(b''.join(_SOURCES)):08x}"
+
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use and cache on disk. No fast-math: a replay must match to the bit."""
+    function.__qualname__ += f"_{FINGERPRINT}"
+    # Private kernels are only called by other kernels; without a wrapper they compile faster.
+    inner = function.__name__.startswith("_")
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": inner}
     try:
-        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(cache=not inner, **options)(function)
     except RuntimeError:  # no writable cache folder: compile at every start instead
-        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(**options)(function)
     return cast(_Function, compiled)
+
+
+def is_cached(function: Any) -> bool:
+    """Whether a kernel is on disk already, or there is no disk to keep it on."""
+    folder = function.stats.cache_path if hasattr(function, "stats") else None
+    pattern = f"*.{function.__qualname__}-*.py{sys.version_info.major}{sys.version_info.minor}.nbi"
+    return folder is None or bool(glob(pattern, root_dir=folder))  # noqa: PTH207

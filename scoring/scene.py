@@ -71,6 +71,8 @@ class Ranking(NamedTuple):
     terms: dict[str, Floats]
     shifts: Shifts
     blamed: Ints  # per series: the service it is evidence against
+    recurring: Flags  # nearly all that moved does so on other days too
+    silent: Floats  # when it stopped reporting, or infinity
     supported: Flags  # per edge: an anomaly crosses it
     onset: float  # NaN when nothing moved
     has_data: bool

@@ -71,7 +71,14 @@ def write(rings: Rings, stamps: Floats, sizes: Ints, rows: Ints, values: Floats)
 
 @kernel
 def _insert(
-    times: Floats, kept: Floats, head: Ints, count: Ints, row: int, ring: int, ts: float, value: float
+    times: Floats,
+    kept: Floats,
+    head: Ints,
+    count: Ints,
+    row: int,
+    ring: int,
+    ts: float,
+    value: float,
 ) -> tuple[float, float]:
     """Put a sample in time order, and return the one that falls out (NaN for none)."""
     first, place = head[row, ring], count[row, ring]

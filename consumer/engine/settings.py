@@ -9,9 +9,8 @@ Lane = Literal["chg", "baro"]
 
 
 class EngineSettings(msgspec.Struct, frozen=True):
-    """`shadow` lanes are reported but not ranked on. `without` names steps to ablate."""
+    """`shadow` lanes are reported but not ranked on."""
 
     profile: Profile = "default"
     candidates: int = 5
     shadow: tuple[Lane, ...] = ()
-    without: tuple[str, ...] = ()

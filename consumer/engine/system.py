@@ -1,5 +1,6 @@
 """All that is known of the system, and its translation from names to a ranker's arrays."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from consumer.engine.changes import ChangeLog
 from consumer.engine.history import History
 from consumer.engine.topology import Pair, Topology
 from consumer.engine.windows import SeriesKey, Windows
+from consumer.events import Alert
 from consumer.leads import ChangeRef
 from scoring.compiled import Floats, Ints
-from scoring.kpis import kind_of
+from scoring.kpis import family_of, kind_of
 from scoring.scene import Changes, Graph, Scene, Series
 
 _SPAN_S = 86400.0
@@ -29,6 +31,11 @@ class Question(NamedTuple):
     symptoms: tuple[str, ...]
     family: int
 
+    @classmethod
+    def of(cls, alert: Alert) -> "Question":
+        symptoms = (alert.service,) if alert.service else ()
+        return cls(alert.ts, alert.began, symptoms, family_of(alert.kpi))
+
 
 class Layout:
     """Services, edges and series in name order, so that arrival order cannot affect a sum."""
@@ -43,8 +50,8 @@ class Layout:
         self.keys: list[SeriesKey] = sorted(
             key for key in windows.rows if not key.caller or key[1::-1] in self.edge_index
         )
-        named = {key.service for key in self.keys}.union(*self.pairs)
-        self.names = sorted(named)
+        self.linked = set[str]().union(*self.pairs)
+        self.names = sorted(self.linked.union(key.service for key in self.keys))
         self.index = {name: service for service, name in enumerate(self.names)}
         self.callers = _ints([self.index[caller] for caller, _ in self.pairs])
         self.callees = _ints([self.index[callee] for _, callee in self.pairs])
@@ -52,6 +59,10 @@ class Layout:
         self.service = _ints([self.index[key.service] for key in self.keys])
         self.edge = _ints([self.edge_index.get((k.caller, k.service), -1) for k in self.keys])
         self.kind = _ints([kind_of(key.kpi) for key in self.keys])
+
+    def own_keys(self, service: str) -> list[SeriesKey]:
+        first = bisect_left(self.keys, (service, ""))
+        return self.keys[first : bisect_left(self.keys, (service, "\0"))]
 
 
 class Snapshot(NamedTuple):
@@ -118,7 +129,9 @@ class System:
         )
         symptoms = _ints([index[name] for name in question.symptoms])
         graph = self.graph(now, len(names))
-        scene = Scene(graph, series, changes, history, symptoms, question.family, question.began - now)
+        scene = Scene(
+            graph, series, changes, history, symptoms, question.family, question.began - now
+        )
         return Snapshot(question, scene, layout, names, [change for _, change in changed])
 
 

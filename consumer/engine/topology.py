@@ -13,6 +13,9 @@ class Topology(msgspec.Struct):
     last_seen: dict[Pair, float] = {}
     version: int = 0  # moves whenever the set of edges does
 
+    def __len__(self) -> int:
+        return len(self.declared) + len(self.last_seen) + sum(map(len, self.by_source.values()))
+
     def declare(self, pair: Pair) -> None:
         if pair not in self.declared:
             self._make_room(1)
@@ -42,7 +45,6 @@ class Topology(msgspec.Struct):
         return self.declared.union(*self.by_source.values())
 
     def _make_room(self, added: int) -> None:
-        held = len(self.declared) + len(self.last_seen) + sum(map(len, self.by_source.values()))
-        if held + added > MAX_EDGES:
+        if len(self) + added > MAX_EDGES:
             raise LimitError(f"over the limit of {MAX_EDGES:,} edges")
         self.version += 1

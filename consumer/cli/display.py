@@ -1,0 +1,85 @@
+"""Terminal output. Everything printed goes through `plain`, so outside text stays text."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import orjson
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from consumer.leads import Lead, dump_lead
+from consumer.text import flatten, format_time
+from consumer.wording import say_candidate, say_similar, say_status
+
+out = Console(highlight=False, markup=False, emoji=False)
+err = Console(highlight=False, markup=False, emoji=False, stderr=True, soft_wrap=True)
+
+_STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(flatten(text, 1000), style)
+
+
+def note(text: str) -> None:
+    err.print(plain(text))
+
+
+def print_json(value: object) -> None:
+    print_bytes(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+
+
+def print_bytes(line: bytes) -> None:
+    sys.stdout.buffer.write(line + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    out.print(plain(title, "bold"), table, "", sep="\n")
+
+
+def print_lead(lead: Lead, as_json: bool = False) -> None:
+    if as_json:
+        print_bytes(dump_lead(lead))
+        return
+    where = f" on {lead['symptom']}" if lead["symptom"] else ""
+    revised = f", revision {lead['revision']}" if lead["revision"] > 1 else ""
+    title = f"{format_time(lead['ts'])} {lead['alert_name']}{where}"
+    out.print(plain(f"{title} ({lead['alert_id']}, {lead['incident_id']}{revised})", "bold"))
+    for warning in lead["warnings"]:
+        out.print(plain(f"Warning: {warning}", "yellow"))
+    for similar in lead["similar"]:
+        out.print(plain(f"Similar incident: {say_similar(similar)}"))
+    rows = [
+        (
+            str(position),
+            plain(candidate["service"], "bold" if position == 1 else ""),
+            f"{candidate['score']:.2f}",
+            plain(candidate["confidence"], _STYLES[candidate["confidence"]]),
+            Text("\n").join(map(plain, say_candidate(candidate, lead))),
+        )
+        for position, candidate in enumerate(lead["candidates"], 1)
+    ]
+    if rows:
+        print_table(say_status(lead), ["#", "suspect", "score", "confidence", "evidence"], rows)
+    else:
+        out.print(plain(say_status(lead)), "", sep="\n")
+
+
+@contextmanager
+def progress(task: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """A bar on stderr while it is a terminal. Yields the function that moves it one step."""
+    with Progress(
+        console=err, transient=True, disable=not err.is_terminal, redirect_stdout=False
+    ) as bar:
+        handle = bar.add_task(task, total=total)
+        yield lambda: bar.advance(handle)

@@ -1,0 +1,97 @@
+"""`blamerank eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from consumer.cli.display import print_json, print_table, progress
+from consumer.cli.options import ConfigOption, JsonOption, ProfileOption
+
+
+def command(
+    suites: Annotated[list[Path], typer.Argument(help="Folders with a labels.json, or of such.")],
+    profile: ProfileOption = None,
+    ablate: Annotated[bool, typer.Option("--ablate", help="Also rank without each step.")] = False,
+    feedback: Annotated[
+        bool, typer.Option("--feedback", help="Also run with each label fed back as a verdict.")
+    ] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Score the ranker on labelled incidents, beside simple baselines."""
+    from consumer.cli.compiling import ensure_compiled
+    from consumer.errors import BlamerankError
+    from consumer.evaluation.report import evaluate
+    from consumer.evaluation.suites import find_suites
+    from consumer.settings import load_settings
+
+    settings = load_settings(config, profile=profile).engine
+    if ablate and settings.profile != "default":
+        raise BlamerankError("--ablate takes the default profile apart; leave out --profile")
+    found = find_suites(suites)
+    ensure_compiled(settings.profile)
+    with progress("Scoring", sum(len(suite.labels) for suite in found) * (1 + feedback)) as step:
+        report = evaluate(found, settings, ablate, feedback, step)
+    if as_json:
+        print_json(report)
+    else:
+        _print_tables(report)
+
+
+def _print_tables(report: dict[str, Any]) -> None:
+    suites = [*report["suites"].items(), ("mean", report["mean"])]
+    print_table(
+        f"Profile {report['profile']}: first lead of each alert",
+        ["suite", "n", "AC@1", "95%", "AC@3", "Avg@5", "MRR", "last AC@1", "ms to lead"],
+        [
+            [
+                name,
+                str(row["incidents"]),
+                f"{row['ac1']:.2f}",
+                "{:.2f}-{:.2f}".format(*row["ac1_interval"]),
+                *(f"{row[key]:.2f}" for key in ("ac3", "avg5", "mrr")),
+                f"{row['last_revision']['ac1']:.2f}",
+                f"{row['time_to_lead_ms']:.1f}",
+            ]
+            for name, row in suites
+        ],
+    )
+    print_table(
+        "Baselines: AC@1 / AC@3",
+        ["method", *(name for name, _ in suites)],
+        [
+            [
+                method,
+                *("{ac1:.2f} / {ac3:.2f}".format(**row["baselines"][method]) for _, row in suites),
+            ]
+            for method in report["mean"]["baselines"]
+        ],
+    )
+    for key, column in (("faults", "fault"), ("confidence", "confidence"), ("status", "status")):
+        print_table(
+            f"By {column}, over all incidents",
+            [column, "n", "AC@1", "AC@3"],
+            [
+                [name, str(row["incidents"]), f"{row['ac1']:.2f}", f"{row['ac3']:.2f}"]
+                for name, row in report[key].items()
+            ],
+        )
+    changes = {f"without {step}": row for step, row in report.get("without", {}).items()}
+    if "feedback" in report:
+        changes["with verdicts fed back"] = report["feedback"]["difference"]
+    if changes:
+        print_table(
+            "Paired differences in mean AC@1",
+            ["ranker", "difference", "95%", "better", "worse"],
+            [
+                [
+                    name,
+                    f"{row['ac1']:+.3f}",
+                    "{:+.3f} to {:+.3f}".format(*row["interval"]),
+                    str(row["better"]),
+                    str(row["worse"]),
+                ]
+                for name, row in changes.items()
+            ],
+        )

@@ -1,0 +1,167 @@
+"""The engine: one event in, any leads out. The same events always give the same bytes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from consumer.engine import rings
+from consumer.engine.clock import AHEAD_S, BEHIND_S, Clock, carries_samples
+from consumer.engine.desk import Desk, Ledger
+from consumer.engine.limits import DEPARTED_AFTER_S, MAX_SOURCES, LimitError, Refusal, capped
+from consumer.engine.settings import EngineSettings
+from consumer.engine.system import System
+from consumer.engine.views import view_of
+from consumer.events import Alert, Change, Edge, Event, Sample, SourceStatus, Verdict
+from consumer.leads import IncidentView, Lead, VerdictRef
+
+Output = Lead | Refusal
+
+_NOTHING: tuple[Output, ...] = ()
+_SWEEP_S = 3600.0
+
+
+class Counts(NamedTuple):
+    services: int
+    series: int
+    edges: int
+    open_incidents: int
+    held_events: int
+    rankings: int
+    reused_rankings: int
+    incidents_closed_early: int
+
+
+class Engine:
+    def __init__(
+        self,
+        settings: EngineSettings | None = None,
+        system: System | None = None,
+        clock: Clock | None = None,
+        ledger: Ledger | None = None,
+    ) -> None:
+        self.system, self.clock = system or System(), clock or Clock()
+        self.desk = Desk(self.system, settings or EngineSettings(), ledger or Ledger())
+
+    @property
+    def settings(self) -> EngineSettings:
+        return self.desk.settings
+
+    @settings.setter
+    def settings(self, settings: EngineSettings) -> None:
+        self.desk.settings = settings
+        for incident in self.desk.ledger.open.values():
+            incident.stale = True
+
+    def apply(self, event: Event) -> Sequence[Output]:
+        """Take the next event of the log. Returns leads, and any events that were refused."""
+        now = self.clock.now
+        # Nearly every event is one more sample of the current moment.
+        if type(event) is Sample and now is not None and now - BEHIND_S <= event.ts <= now:
+            return self._store(event)
+        if isinstance(event, Alert):
+            return self._on_alert(event)
+        # A person's verdict and a poller's status are on the wall clock, whatever the samples are.
+        trusted = isinstance(event, SourceStatus) or (
+            isinstance(event, Verdict) and self.desk.incident_of(event) is not None
+        )
+        if not trusted and self.clock.is_stray(event):
+            return self._jump() if self.clock.hold(event) else _NOTHING
+        if carries_samples(event) and (now is None or event.ts > now):
+            return [*self._advance(event.ts), *self._store(event)]
+        return self._store(event)
+
+    def take_views(self) -> tuple[list[IncidentView], dict[str, VerdictRef]]:
+        """The incidents and verdicts that changed since the last call."""
+        desk = self.desk
+        views = [view_of(self.system, i, self.clock.now) for i in desk.touched.values()]
+        verdicts, desk.touched, desk.confirmed = desk.confirmed, {}, {}
+        return views, verdicts
+
+    def counts(self) -> Counts:
+        windows, ledger = self.system.windows, self.desk.ledger
+        return Counts(
+            services=windows.service_count,
+            series=len(windows.rows),
+            edges=len(self.system.topology),
+            open_incidents=len(ledger.open),
+            held_events=len(self.clock.held),
+            rankings=ledger.ranked,
+            reused_rankings=ledger.reused,
+            incidents_closed_early=ledger.closed_early,
+        )
+
+    def _on_alert(self, alert: Alert) -> list[Output]:
+        outputs = self._jump() if self.clock.is_confirmed_by(alert) else []
+        if self.clock.now is None:  # no samples yet, so alerts alone tell the time
+            self.desk.close_silent(alert.ts)
+        if lead := self.desk.on_alert(alert):
+            outputs.append(lead)
+        return outputs
+
+    def _advance(self, ts: float) -> list[Output]:
+        clock, outputs = self.clock, list[Output]()
+        if clock.held:
+            outputs += clock.refuse_held()
+        if clock.now is not None:
+            outputs += self.desk.on_time(clock.now)
+            if ts // _SWEEP_S != clock.now // _SWEEP_S:
+                self._sweep(ts)
+        clock.now = ts
+        return outputs
+
+    def _jump(self) -> list[Output]:
+        before = self.clock.now or 0.0
+        due, refused = self.clock.jump()
+        outputs: list[Output] = list(refused)
+        if (now := self.clock.now or 0.0) < before:
+            rings.forget_after(self.system.windows.rings, now + AHEAD_S)
+            self.system.topology.evict(0.0, now + AHEAD_S)
+        for event in due:
+            outputs += self._store(event)
+        self.desk.close_silent(now)
+        self._sweep(now)
+        return outputs
+
+    def _sweep(self, now: float) -> None:
+        self.system.windows.evict(now - DEPARTED_AFTER_S)
+        self.system.topology.evict(now - DEPARTED_AFTER_S, now + AHEAD_S)
+        self.system.changes.evict(now)
+
+    def _store(self, event: Event) -> Sequence[Output]:
+        system = self.system
+        try:
+            if type(event) is Sample:
+                system.windows.add(event.service, "", event.ts, event.kpis)
+                if event.queries:
+                    system.windows.note_queries(event.service, "", event.queries)
+            elif type(event) is Edge:
+                self._store_edge(event)
+            elif type(event) is Change:
+                if system.changes.add(event):
+                    return self.desk.on_change(event.ts, self.clock.now or 0.0)
+            elif type(event) is Verdict:
+                self.desk.on_verdict(event)
+            elif type(event) is SourceStatus:
+                self._store_source(event)
+        except LimitError as error:
+            return [Refusal(event, "limit", str(error))]
+        return _NOTHING
+
+    def _store_edge(self, edge: Edge) -> None:
+        system = self.system
+        if edge.kpis is None:
+            system.topology.declare((edge.caller, edge.callee))
+            return
+        system.topology.observe((edge.caller, edge.callee), edge.ts)
+        system.windows.add(edge.callee, edge.caller, edge.ts, edge.kpis)
+        if edge.queries:
+            system.windows.note_queries(edge.callee, edge.caller, edge.queries)
+
+    def _store_source(self, source: SourceStatus) -> None:
+        sources = self.system.sources
+        if source.name not in sources and len(sources) >= MAX_SOURCES:
+            raise LimitError(f"over the limit of {MAX_SOURCES} sources")
+        if source.edges is not None:
+            self.system.topology.replace(source.name, source.edges)
+        sources[source.name] = (
+            None if source.status == "up" else capped(source.detail) or "no detail"
+        )

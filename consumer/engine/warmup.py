@@ -1,0 +1,22 @@
+"""Compiles or loads every kernel ahead of time, so that no alert waits for the compiler."""
+
+from consumer.engine import rings
+from consumer.engine.engine import Engine
+from consumer.engine.settings import EngineSettings, Profile
+from consumer.events import Alert, Edge, Sample
+from scoring import compiled, grounds, paper
+
+
+def is_cached(profile: Profile) -> bool:
+    """Whether warming up will be quick, going by one of the last kernels that it compiles."""
+    return compiled.is_cached(paper.change_ramp if profile == "paper" else grounds.has_recent_data)
+
+
+def warm_up(profile: Profile) -> None:
+    engine = Engine(EngineSettings(profile))
+    engine.apply(Edge(0.0, "caller", "callee"))
+    for step in range(30):
+        for service in ("caller", "callee"):
+            engine.apply(Sample(float(step), service, {"latency_p50": 1.0 if step < 20 else 9.0}))
+    engine.apply(Alert(30.0, "warm-up", "WarmUp", "caller"))
+    rings.forget_after(engine.system.windows.rings, 0.0)

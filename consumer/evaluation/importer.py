@@ -1,0 +1,99 @@
+"""Wide CSV files as recordings, and RCAEval-style case folders as a suite."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from consumer import recording
+from consumer.errors import BlamerankError, InvalidEventError
+from consumer.evaluation.suites import LABELS, Label
+from consumer.events import Alert, Edge, Event, parse_time
+from consumer.sources.wide_csv import read_samples, read_text
+
+INJECTION = "inject_time.txt"
+_DATA_FILES = ("simple_metrics.csv", "simple_data.csv", "metrics.csv", "data.csv")
+
+
+class Framing(NamedTuple):
+    """What a metrics export lacks: the alert, and the call graph."""
+
+    symptom: str | None = None
+    alert_after_s: float = 120.0
+    edges: Sequence[tuple[str, str]] = ()
+
+
+def read_edges(path: Path) -> list[tuple[str, str]]:
+    edges = []
+    for number, row in enumerate(csv.reader(read_text(path).splitlines()), 1):
+        names = [name.strip() for name in row if name.strip()]
+        if names and len(names) != 2:
+            raise BlamerankError(f"{path}, line {number}: expected `caller,callee`")
+        if names and [name.lower() for name in names] != ["caller", "callee"]:
+            edges.append((names[0], names[1]))
+    return edges
+
+
+def injection_beside(data: Path) -> float | None:
+    path = data.with_name(INJECTION)
+    try:
+        return parse_time(read_text(path).strip()) if path.is_file() else None
+    except InvalidEventError as error:
+        raise BlamerankError(f"{path}: {error}") from None
+
+
+def events_of(data: Path, alert_id: str, framing: Framing) -> list[Event]:
+    """The file's samples, and one alert: after the injection if known, else at the end."""
+    samples = read_samples(data)
+    if not samples:
+        raise BlamerankError(f"{data} holds no values")
+    if framing.symptom and framing.symptom not in {sample.service for sample in samples}:
+        raise BlamerankError(f"{data} has no column for the symptom {framing.symptom!r}")
+    injected, start, end = injection_beside(data), samples[0].ts, samples[-1].ts
+    if injected is not None and not start <= injected <= end:
+        raise BlamerankError(f"{data.with_name(INJECTION)}: the time lies outside {data.name}")
+    ts = end if injected is None else min(injected + framing.alert_after_s, end)
+    events: list[Event] = [Edge(start, *pair) for pair in framing.edges]
+    events += [*samples, Alert(ts, alert_id, "Imported", framing.symptom)]
+    return sorted(events, key=lambda event: event.ts)
+
+
+def find_cases(folder: Path) -> list[Path]:
+    """The data file of each folder that has an injection time."""
+    cases = []
+    for marker in sorted(folder.rglob(INJECTION)):
+        known = [marker.with_name(name) for name in _DATA_FILES if marker.with_name(name).is_file()]
+        if not known and len(known := list(marker.parent.glob("*.csv"))) != 1:
+            raise BlamerankError(f"{marker.parent} has none of {', '.join(_DATA_FILES)}")
+        cases.append(known[0])
+    if not cases:
+        raise BlamerankError(f"{folder} has no case: no folder in it holds {INJECTION}")
+    return cases
+
+
+def write_suite(
+    cases: Sequence[Path], output: Path, framing: Framing, on_case: Callable[[], object]
+) -> None:
+    output.mkdir(parents=True, exist_ok=True)
+    labels: dict[str, Label] = {}
+    for data in cases:
+        cause, fault, name = _case_name(data.resolve().parent)
+        name = name if name not in labels else f"{name}-{len(labels)}"
+        events = events_of(data, name, framing)
+        with recording.writing(output / f"{name}.jsonl.gz") as write:
+            for event in events:
+                write(event)
+        labels[name] = Label(f"{name}.jsonl.gz", name, cause, fault, injection_beside(data))
+        on_case()
+    (output / LABELS).write_bytes(msgspec.json.format(msgspec.json.encode(list(labels.values()))))
+
+
+def _case_name(folder: Path) -> tuple[str, str, str]:
+    """The cause, the fault and a name, from `<service>_<fault>/<n>` or `<service>_<fault>_<n>`."""
+    name = f"{folder.parent.name}_{folder.name}" if folder.name.isdigit() else folder.name
+    if not (found := re.fullmatch(r"(.+?)_([^_]+?)(_\d+)?", name)):
+        raise BlamerankError(f"{folder}: name a case `<service>_<fault>/<n>`, to give its cause")
+    return found[1], found[2], name

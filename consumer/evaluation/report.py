@@ -1,0 +1,98 @@
+"""Runs suites and sums up the results, as data that prints as JSON or as tables."""
+
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from consumer.engine.settings import EngineSettings
+from consumer.evaluation.baselines import ABLATIONS, BASELINES, COMPLETE
+from consumer.evaluation.metrics import accuracy, difference, position
+from consumer.evaluation.suites import Suite
+from consumer.evaluation.trials import Trial, names_in, run_suite
+from scoring.compiled import Floats
+
+Results = Sequence[list[Trial]]  # one list per suite
+
+
+def evaluate(
+    suites: Sequence[Suite],
+    settings: EngineSettings,
+    ablate: bool = False,
+    feedback: bool = False,
+    on_trial: Callable[[], object] = lambda: None,
+) -> dict[str, Any]:
+    """With both `ablate` and `feedback`, the ablations are of the run with verdicts."""
+
+    def run(methods: dict[str, Any], verdicts: bool) -> Results:
+        results: list[list[Trial]] = [[] for _ in suites]
+        for suite, trials in zip(suites, results, strict=True):
+            for trial in run_suite(suite, settings, methods, verdicts):
+                trials.append(trial)
+                on_trial()
+        return results
+
+    ablations = ABLATIONS if ablate else {}
+    plain = last = run(BASELINES | ({} if feedback else ablations), False)
+    pooled = [trial for trials in plain for trial in trials]
+    report: dict[str, Any] = {
+        "profile": settings.profile,
+        "suites": {s.name: _summary([trials]) for s, trials in zip(suites, plain, strict=True)},
+        "mean": _summary(plain),
+        "faults": _grouped(pooled, lambda trial: trial.label.fault or "unlabelled"),
+        "confidence": _grouped(pooled, _confidence),
+        "status": _grouped(pooled, lambda trial: trial.first["status"]),
+        "misses": [_miss(trial) for trial in pooled if _first([[trial]])[0][0] > 1],
+    }
+    if feedback:
+        last = run(ablations, True)
+        report["feedback"] = accuracy(_first(last)) | {
+            "difference": difference(_first(last), _first(plain))
+        }
+    if ablate:
+        complete = _other(last, COMPLETE)
+        steps = [step for step in ABLATIONS if step != COMPLETE]
+        report["without"] = {step: difference(_other(last, step), complete) for step in steps}
+    return report
+
+
+def _positions(results: Results, ranking: Callable[[Trial], list[str]]) -> list[Floats]:
+    return [
+        np.array([position(t.label.root_cause, ranking(t)) for t in trials]) for trials in results
+    ]
+
+
+def _first(results: Results) -> list[Floats]:
+    return _positions(results, lambda trial: names_in(trial.first))
+
+
+def _other(results: Results, method: str) -> list[Floats]:
+    return _positions(results, lambda trial: trial.others[method])
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    seconds = median(trial.seconds for trials in results for trial in trials)
+    return dict(accuracy(_first(results))) | {
+        "time_to_lead_ms": round(1000 * seconds, 3),
+        "last_revision": accuracy(_positions(results, lambda trial: names_in(trial.last))),
+        "baselines": {name: accuracy(_other(results, name)) for name in BASELINES},
+    }
+
+
+def _grouped(trials: list[Trial], key: Callable[[Trial], str]) -> dict[str, Any]:
+    groups = sorted({key(trial) for trial in trials})
+    return {name: accuracy(_first([[t for t in trials if key(t) == name]])) for name in groups}
+
+
+def _confidence(trial: Trial) -> str:
+    return trial.first["candidates"][0]["confidence"] if trial.first["candidates"] else "none"
+
+
+def _miss(trial: Trial) -> dict[str, Any]:
+    label = trial.label
+    return {
+        "alert_id": label.alert_id,
+        "root_cause": label.root_cause,
+        "leads": names_in(trial.first),
+    }

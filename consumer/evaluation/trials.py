@@ -1,0 +1,79 @@
+"""Replays a suite and collects what the engine said. The engine never sees a label first."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from consumer import recording
+from consumer.engine.history import History
+from consumer.engine.settings import EngineSettings
+from consumer.engine.system import Question, Snapshot
+from consumer.errors import BlamerankError
+from consumer.evaluation.suites import Label, Suite
+from consumer.events import Alert, Verdict
+from consumer.leads import Lead, dump_lead
+
+Method = Callable[[Snapshot, Label], list[str]]
+
+
+@dataclass
+class Trial:
+    """One labelled alert. `others` are the rankings of other methods, on the same windows."""
+
+    label: Label
+    first: Lead
+    last: Lead
+    seconds: float
+    others: dict[str, list[str]] = field(default_factory=dict)
+
+
+def names_in(lead: Lead) -> list[str]:
+    return [candidate["service"] for candidate in lead["candidates"]]
+
+
+def run_suite(
+    suite: Suite, settings: EngineSettings, methods: dict[str, Method], feedback: bool = False
+) -> Iterator[Trial]:
+    """With `feedback`, each label becomes a verdict after its incident, for all later ones."""
+    history = History() if feedback else None
+    for path, labels in suite.recordings().items():
+        yield from _run_recording(path, labels, settings, methods, history)
+
+
+def _run_recording(
+    path: Path,
+    labels: list[Label],
+    settings: EngineSettings,
+    methods: dict[str, Method],
+    history: History | None,
+) -> list[Trial]:
+    player = recording.Player(settings, profile=settings.profile, candidates=settings.candidates)
+    waiting = {label.alert_id: label for label in labels}
+    trials: list[Trial] = []
+
+    def confirm_last() -> None:
+        if history is not None and trials:
+            lead, label = trials[-1].last, trials[-1].label
+            player.engine.apply(Verdict(lead["ts"], label.root_cause, label.alert_id))
+
+    for item in recording.read(path):
+        firing = item if isinstance(item, Alert) and item.status == "firing" else None
+        if history is not None:
+            player.engine.system.history = history
+        if firing and firing.id in waiting:
+            confirm_last()
+        started = time.perf_counter()
+        for lead in [output for output in player.play([item]) if isinstance(output, dict)]:
+            if firing and lead["revision"] == 1 and (label := waiting.pop(firing.id, None)):
+                dump_lead(lead)
+                trials.append(Trial(label, lead, lead, time.perf_counter() - started))
+                snapshot = player.engine.system.snapshot(Question.of(firing))
+                trials[-1].others = {name: rank(snapshot, label) for name, rank in methods.items()}
+            for trial in trials:
+                if trial.first["incident_id"] == lead["incident_id"]:
+                    trial.last = lead
+    confirm_last()
+    if waiting:
+        raise BlamerankError(f"{path} has no firing alert with id {next(iter(waiting))!r}")
+    return trials

@@ -1,0 +1,149 @@
+"""Wide CSV: a time column, and one `<service>_<kpi>` column per series."""
+
+import codecs
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from consumer.errors import BlamerankError, InvalidEventError
+from consumer.events import MAX_TS, Sample, parse_time
+from consumer.text import flatten
+
+_TIME = re.compile(r"(time|timestamp|ts|datetime|date|unix_?time|epoch)(\.\d+| ?\(.*\))?", re.I)
+_KPI = re.compile(
+    r"(.+?)_(call_rate|error_ratio|error_rate|cpu_throttled|queue_lag|latency[-_]\w+|[^_]+)", re.I
+)
+_ALIASES = {
+    "mem": "memory",
+    "load": "call_rate",
+    "workload": "call_rate",
+    "error": "error_ratio",
+    "errors": "error_ratio",
+    "error_rate": "error_ratio",
+    "latency": "latency_mean",
+}
+_MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none", "undefined"}
+_DELIMITERS = ",;\t|"
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_DATE_FORMATS = ("%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M")
+
+Rows = list[tuple[int, list[str]]]  # with their line numbers
+
+
+def read_text(path: Path) -> str:
+    """A file as spreadsheets save it: UTF-8, UTF-16 with a BOM, or Windows-1252."""
+    try:
+        data = path.read_bytes()
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return data.decode("utf-16")
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return data.decode("cp1252")
+    except (OSError, UnicodeError) as error:
+        raise BlamerankError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def read_samples(path: Path) -> list[Sample]:
+    """Every sample in the file, in time order."""
+    try:
+        return sorted(_samples(*_table(read_text(path))), key=lambda sample: sample.ts)
+    except (InvalidEventError, csv.Error) as error:
+        raise BlamerankError(f"{path}: {error}") from None
+
+
+def _table(text: str) -> tuple[list[str], Rows, str]:
+    """The header, the rows under it and the delimiter. Titles and comments are passed over."""
+    lines = io.StringIO(text, newline=None).readlines()
+    for skipped, line in enumerate(lines[:50]):
+        delimiter = max(_DELIMITERS, key=line.count)
+        header = [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        ]
+        if any(map(_TIME.fullmatch, header)) and any(map(_KPI.fullmatch, header)):
+            reader = csv.reader(lines[skipped + 1 :], delimiter=delimiter, skipinitialspace=True)
+            rows = [(skipped + 1 + reader.line_num, [c.strip() for c in row]) for row in reader]
+            data = [r for r in rows if any(r[1]) and r[1] != header and not r[1][0].startswith("#")]
+            return header, data, delimiter
+    raise InvalidEventError("found no header with a `time` column and `<service>_<kpi>` columns")
+
+
+def _samples(header: list[str], rows: Rows, delimiter: str) -> Iterator[Sample]:
+    clocks = [at for at, name in enumerate(header) if _TIME.fullmatch(name)]
+    # A date and a time of day may stand in two columns.
+    split = sorted(header[at].lower() for at in clocks) == ["date", "time"]
+    clocks = sorted(clocks, key=lambda at: header[at].lower()) if split else clocks[:1]
+    columns = _columns(header)
+    if not rows:
+        raise InvalidEventError("there are no rows under the header")
+    cells = [row[at] for _, row in rows for at in columns if at < len(row)]
+    comma = delimiter != "," and any("," in c and not _GROUPED.fullmatch(c) for c in cells)
+
+    table = []
+    for line, row in rows:
+        try:
+            if any(row[len(header) :]):
+                raise InvalidEventError(f"it has {len(row)} cells, and the header {len(header)}")
+            row = row + [""] * (len(header) - len(row))
+            numbers = {at: _number(row[at], header[at], comma) for at in columns}
+            table.append((_time(" ".join(row[at] for at in clocks), comma), numbers))
+        except InvalidEventError as error:
+            raise InvalidEventError(f"line {line}: {error}") from None
+    for at, (service, kpi) in columns.items():
+        if kpi == "error_ratio" and any(numbers[at] > 1.0 for _, numbers in table):
+            columns[at] = service, "error_count"  # no ratio, so it is scored as a generic series
+    for ts, numbers in table:
+        kpis: dict[str, dict[str, float]] = {}
+        for at, (service, kpi) in columns.items():
+            if math.isfinite(numbers[at]):
+                kpis.setdefault(service, {})[kpi] = numbers[at]
+        yield from (Sample(ts, service, values) for service, values in kpis.items())
+
+
+def _columns(header: list[str]) -> dict[int, tuple[str, str]]:
+    columns: dict[int, tuple[str, str]] = {}
+    for at, name in enumerate(header):
+        if (found := _KPI.fullmatch(name)) and not _TIME.fullmatch(name):
+            kpi = re.sub(r"^latency[-_]p?(\d+)$", r"latency_p\1", found[2].lower())
+            series = found[1], _ALIASES.get(kpi, kpi.replace("latency-", "latency_"))
+            if series in columns.values():
+                raise InvalidEventError(f"two columns hold {flatten(' '.join(series), 80)!r}")
+            columns[at] = series
+    return columns
+
+
+def _number(cell: str, column: str, decimal_comma: bool) -> float:
+    if cell.lower() in _MISSING:
+        return math.nan
+    text = "".join(cell.replace("\u2212", "-").split()).lstrip("'")
+    if decimal_comma and "," in text:
+        text = text.replace(".", "").replace(",", ".")
+    elif _GROUPED.fullmatch(text) and ("." in text or text.count(",") > 1):
+        text = text.replace(",", "")
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise InvalidEventError(
+            f"{flatten(cell, 40)!r} in column {flatten(column, 60)!r} is not a plain number;"
+            " write it like 1234.5"
+        ) from None
+
+
+def _time(cell: str, decimal_comma: bool) -> float:
+    try:
+        ts = _number(cell, "time", decimal_comma)
+    except InvalidEventError:
+        for layout in _DATE_FORMATS:
+            try:
+                return datetime.strptime(cell, layout).replace(tzinfo=UTC).timestamp()
+            except ValueError:
+                continue
+        return parse_time(cell)
+    while MAX_TS < ts < 1e19:  # exports also count milli-, micro- and nanoseconds
+        ts /= 1000.0
+    return parse_time(cell if math.isnan(ts) else ts)

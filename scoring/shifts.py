@@ -1,0 +1,178 @@
+"""How each series moved with the incident, as one strength comparable across all KPIs."""
+
+import math
+
+import numpy as np
+
+from scoring.compiled import Flags, Floats, kernel
+from scoring.kpis import ERRORS, GENERIC, LATENCY, RATE, RESTARTS
+from scoring.rise import (
+    SLACK,
+    Rise,
+    best_split,
+    is_return,
+    jitter,
+    no_rise,
+    rise_from,
+    steady_growth,
+)
+from scoring.robust import quantile
+from scoring.scales import FLOOR, from_level, offset_of, to_level
+from scoring.scene import Series, Shifts
+from scoring.tuning import Tuning
+
+_LEAD_S = 120.0  # how long a cause may move before the rest, at half its weight
+_CERTAIN = 20.0  # nats
+_RECURRING = 0.1  # what is left of a shift that happens every day at this hour
+
+
+@kernel
+def measure(
+    series: Series,
+    levels: Floats,
+    rates: Floats,
+    onset: float,
+    began: float,
+    step: float,
+    tuning: Tuning,
+) -> tuple[Shifts, Floats]:
+    """Each series' shift, and how surprising it is under its own noise (in nats)."""
+    count = len(series.kind)
+    strength, before, after = np.zeros(count), np.zeros(count), np.zeros(count)
+    moved_at, surprise, recurring = np.zeros(count), np.zeros(count), np.zeros(count, np.bool_)
+    longest = 1
+    for i in range(count):
+        longest = max(longest, series.starts[i + 1] - series.starts[i])
+    scratch, flipped, weights = np.empty(2 * longest), np.empty(longest), np.empty(longest)
+    newborn = _newborn(series, onset, step)
+    span_s = max(_LEAD_S, 2.0 * step)
+
+    for i in range(count):
+        start, end, kind = series.starts[i], series.starts[i + 1], series.kind[i]
+        if start == end:
+            continue
+        times, own = series.times[start:end], levels[start:end]
+        floor = FLOOR[kind] * tuning.floor
+        calm = 0
+        for at in range(len(times)):
+            calm += times[at] < onset
+            weights[at] = _fade(max(onset - step - times[at], times[at] - began - span_s), span_s)
+
+        if newborn[i]:
+            rise = _birth(own, kind, floor, scratch)
+        else:
+            rise = _step(own, weights, calm, floor, scratch)
+        side = 1.0
+        if kind in (RATE, GENERIC) and not newborn[i]:
+            if is_return(own, rise.level, floor, scratch):
+                rise = no_rise()
+            for at in range(len(own)):
+                flipped[at] = -own[at]
+            fall = _step(flipped[: len(own)], weights, calm, floor, scratch)
+            if weights[fall.first] * _strength(fall, floor, tuning) > weights[
+                rise.first
+            ] * _strength(rise, floor, tuning):
+                rise, side = fall, -1.0
+        if kind == RESTARTS and rise.size > 0.0:  # an exact count has no noise to doubt
+            rise = Rise(rise.size, _CERTAIN, rise.centre, rise.level, rise.first, rise.last)
+        # What moved long before the incident, or was over before the alert, is another story.
+        weight = weights[rise.first]
+        if rise.size > 0.0:
+            weight *= _fade(min(began, times[-1] + step) - times[rise.last - 1] - step, span_s)
+            weight *= _fade(onset - times[-1] - step, span_s)
+        if kind != RATE and tuning.leaks > 0.0:
+            leak = steady_growth(own, floor, scratch)
+            leak_weight = tuning.leaks * _fade(began - times[-1] - step, span_s)
+            if leak_weight * _strength(leak, floor, tuning) > weight * _strength(
+                rise, floor, tuning
+            ):
+                rise, side, weight = leak, 1.0, leak_weight
+        if kind in (ERRORS, LATENCY) and rates[i] > 0.0:  # few calls give few, wild points
+            calls = rates[i] * (times[rise.last - 1] - times[rise.first] + step)
+            weight *= calls / (calls + tuning.few_calls)
+        strength[i] = weight * _strength(rise, floor, tuning)
+        if strength[i] == 0.0:
+            continue
+
+        offset = offset_of(kind, series.values[start:end])
+        before[i] = from_level(side * rise.centre, kind, offset)
+        after[i] = from_level(side * rise.level, kind, offset)
+        moved_at[i], surprise[i] = times[rise.first], weight * rise.surprise
+        usual = series.usual_high[i] if side > 0.0 else series.usual_low[i]
+        if tuning.memory and not np.isnan(usual):
+            beyond = (rise.level - side * to_level(usual, kind, offset)) / (
+                rise.level - rise.centre
+            )
+            if beyond < 0.5:  # otherwise this hour is usually calm, and says nothing
+                worse = Rise(
+                    rise.size * beyond,
+                    rise.surprise,
+                    rise.centre * beyond,
+                    rise.level * beyond,
+                    0,
+                    0,
+                )
+                recurring[i] = worse.size <= SLACK
+                strength[i] = max(
+                    weight * _strength(worse, floor, tuning), _RECURRING * strength[i]
+                )
+    return Shifts(strength, before, after, moved_at, recurring), surprise
+
+
+@kernel
+def _fade(excess_s: float, span_s: float) -> float:
+    return span_s**2 / (span_s**2 + max(excess_s, 0.0) ** 2)
+
+
+@kernel
+def _step(levels: Floats, weights: Floats, calm: int, floor: float, scratch: Floats) -> Rise:
+    split, rise = best_split(levels, weights, scratch)
+    # Most series stop here, before any sorting.
+    if rise < floor or rise < math.hypot(floor, jitter(levels[:split], floor)):
+        return no_rise()
+    return rise_from(levels, split, calm, floor, scratch)
+
+
+@kernel
+def _birth(levels: Floats, kind: int, floor: float, scratch: Floats) -> Rise:
+    """With no baseline, all errors are news; traffic and latency are only a hint."""
+    zero, level = to_level(0.0, kind, offset_of(kind, levels)), quantile(levels, 0.5, scratch)
+    size = (level - zero) / floor
+    size = size if kind == ERRORS else min(size, 3.0 * SLACK)
+    return Rise(size, min(3.0 * len(levels), _CERTAIN), zero, level, 0, len(levels))
+
+
+@kernel
+def _strength(rise: Rise, floor: float, tuning: Tuning) -> float:
+    """Grows slowly with size, since the largest mover is not always the cause."""
+    if not rise.size > SLACK:
+        return 0.0
+    sureness = 1.0 - math.exp(-rise.surprise / tuning.doubt)
+    # Far beyond the noise, what matters is how much it moved, and no longer how calm it was.
+    beyond = (rise.level - rise.centre) / floor / rise.size
+    size = SLACK + (rise.size - SLACK) * beyond**tuning.magnitude
+    return sureness * 2.0 * (math.sqrt(min(size, 100.0) / SLACK) - 1.0)
+
+
+@kernel
+def _newborn(series: Series, onset: float, step: float) -> Flags:
+    """Request series that began with the incident, in a system that was watched before it."""
+    count = len(series.kind)
+    first = np.full(count, np.inf)
+    size, earliest = 0, np.inf
+    for i in range(count):
+        size = max(size, series.service[i] + 1)
+        if series.starts[i + 1] > series.starts[i]:
+            first[i] = series.times[series.starts[i]]
+            earliest = min(earliest, first[i])
+    born = np.full(size, np.inf)
+    for i in range(count):
+        born[series.service[i]] = min(born[series.service[i]], first[i])
+    since = max(onset - max(60.0, 1.5 * step), earliest + 3.0 * step)
+    newborn = np.zeros(count, np.bool_)
+    for i in range(count):
+        if series.kind[i] in (RATE, ERRORS, LATENCY):
+            # An error series often does not exist until the first failure.
+            late_errors = series.kind[i] == ERRORS and first[i] >= max(since, onset - step)
+            newborn[i] = born[series.service[i]] >= since or late_errors
+    return newborn

@@ -1,0 +1,234 @@
+"""Simulated faults that are common in production. Each returns its events and the true cause."""
+
+import numpy as np
+
+from consumer.events import Edge
+from consumer.simulation.shop import CALLS
+from consumer.simulation.world import World, layered
+
+SHAPES = {
+    "shop": lambda seed: CALLS,
+    "wide": lambda seed: layered(25, 2, seed),
+    "deep": lambda seed: layered(21, 5, seed),
+}
+ONSET = 1650.0
+
+
+class Stage:
+    """A world with a fault at ONSET, and an alert on the entry 60 to 150 s later."""
+
+    def __init__(self, shape, noise, seed, **options):
+        self.rng = np.random.default_rng([seed, 7])
+        options = {"edge_kpis": bool(seed % 2)} | options
+        self.world = World(SHAPES[shape](seed), seed, noise=noise, **options)
+        self.entry = self.world.services[-1]
+        self.alert_at = ONSET + float(self.rng.choice([60, 90, 150]))
+        self.cause = self.pick(self.world.services)
+
+    def pick(self, names, *avoid):
+        return str(self.rng.choice([n for n in names if n != self.entry and n not in avoid]))
+
+    def callers(self, name):
+        return [caller for caller, callee in self.world.pairs if callee == name]
+
+    def above(self, name):
+        return {name}.union(*(self.above(caller) for caller in self.callers(name)))
+
+    def bystander(self):
+        return self.pick(self.world.services, *self.above(self.cause))
+
+    def inner(self):
+        return self.pick([name for name in self.world.calls if self.world.calls[name]])
+
+    def fault(self, service, at=ONSET, until=np.inf, scale=1.0):
+        if self.rng.random() < 0.5:
+            self.world.inject("errors", service, min(0.3 * scale, 0.9), at, until)
+        else:
+            self.world.inject("delay", service, 0.6 * scale, at, until)
+
+    def harmless_deploys(self, count=3):
+        for _ in range(count):
+            at = self.rng.uniform(ONSET - 900, self.alert_at)
+            self.world.deploy(self.pick(self.world.services, self.cause), at)
+
+    def done(self, symptom=None):
+        self.world.alert(symptom or self.entry, self.alert_at)
+        return self.world.events(), self.cause
+
+
+def bad_deploy_among_harmless(*args):
+    stage = Stage(*args)
+    stage.fault(stage.cause)
+    stage.world.deploy(stage.cause, ONSET - stage.rng.uniform(10, 120))
+    stage.world.deploy(stage.callers(stage.cause)[0], stage.alert_at - 10)
+    stage.harmless_deploys()
+    return stage.done()
+
+
+def fault_among_harmless_deploys(*args):
+    stage = Stage(*args)
+    stage.fault(stage.cause)
+    stage.harmless_deploys()
+    return stage.done()
+
+
+def deploy_returns_wrong_data(*args):
+    stage = Stage(*args)
+    stage.world.inject("wrong_data", stage.cause, 0.25, ONSET)
+    stage.world.deploy(stage.cause, ONSET - stage.rng.uniform(10, 60))
+    for at in (ONSET - 700, ONSET - 400, stage.alert_at - 5):
+        stage.world.deploy(stage.pick(stage.world.services, stage.cause), at)
+    return stage.done()
+
+
+def slow_network(*args):
+    stage = Stage(*args, edge_kpis=True)
+    stage.world.inject("network", stage.cause, 0.3, ONSET)
+    return stage.done()
+
+
+def rarely_called_service(shape, noise, seed):
+    stage = Stage(shape, noise, seed)
+    rare = stage.pick(
+        [n for n in stage.world.services if not stage.world.calls.get(n)], stage.cause
+    )
+    stage.world.shares |= {(caller, rare): 0.003 for caller in stage.callers(rare)}
+    stage.world.inject("delay", rare, 3.0, ONSET + 20, ONSET + 50)
+    stage.world.inject("errors", rare, 0.9, ONSET + 20, ONSET + 50)
+    stage.fault(stage.cause, scale=0.5)
+    return stage.done()
+
+
+def anomaly_off_the_path(*args):
+    stage = Stage(*args)
+    stage.world.inject("cpu", stage.bystander(), 5.0, ONSET - 30)
+    stage.fault(stage.cause)
+    return stage.done()
+
+
+def always_failing_dependency(*args):
+    stage = Stage(*args)
+    noisy = stage.bystander()
+    stage.world.shares |= {(caller, noisy): 0.05 for caller in stage.callers(noisy)}
+    stage.world.inject("errors", noisy, 0.55, 0.0)
+    stage.fault(stage.cause)
+    return stage.done()
+
+
+def earlier_incident(*args):
+    stage = Stage(*args)
+    stage.fault(stage.pick(stage.world.services), ONSET - 800, ONSET - 300, scale=3.0)
+    stage.fault(stage.cause)
+    return stage.done()
+
+
+def earlier_level_shift(*args):
+    stage = Stage(*args)
+    shifted = stage.bystander()
+    stage.world.inject("delay", shifted, 0.25, ONSET - 600)
+    stage.world.inject("memory", shifted, 1.5, ONSET - 600)
+    stage.fault(stage.cause, scale=1.5)
+    return stage.done()
+
+
+def slow_leak(*args):
+    stage = Stage(*args)
+    stage.world.inject("memory", stage.cause, 2.0, 200.0, ramp_s=1600.0)
+    stage.world.inject("delay", stage.cause, 0.1, 600.0, ramp_s=1200.0)
+    return stage.done()
+
+
+def slow_ramp(*args):
+    stage = Stage(*args)
+    stage.world.inject("delay", stage.cause, 0.5, 300.0, ramp_s=1500.0)
+    return stage.done()
+
+
+def memory_fault(*args):
+    stage = Stage(*args)
+    stage.world.inject("memory", stage.cause, 1.0, ONSET, ramp_s=60.0)
+    stage.harmless_deploys()
+    return stage.done()
+
+
+def silent_service(*args):
+    stage = Stage(*args)
+    stage.world.inject("down", stage.cause, 1.0, ONSET)
+    return stage.done()
+
+
+def surge_from_a_caller(*args):
+    stage = Stage(*args)
+    stage.cause = stage.inner()
+    victim = stage.world.calls[stage.cause][0]
+    stage.world.inject("load", stage.cause, 7.0, ONSET)
+    stage.world.inject("delay", victim, 0.5, ONSET + 15)
+    return stage.done(victim)
+
+
+def retry_storm(*args):
+    stage = Stage(*args)
+    stage.world.inject("errors", stage.cause, 0.6, ONSET)
+    for caller in stage.callers(stage.cause):
+        stage.world.inject("load", (caller, stage.cause), 1.5, ONSET)
+    return stage.done()
+
+
+def two_faults_at_once(*args):
+    """The alert is on a caller of the smaller one."""
+    stage = Stage(*args)
+    world = stage.world
+    stage.cause = stage.pick([n for n in world.services if stage.entry not in stage.callers(n)])
+    symptom = stage.callers(stage.cause)[0]
+    other = stage.pick(
+        [n for n in world.services if symptom not in stage.above(n)], *stage.above(symptom)
+    )
+    stage.fault(stage.cause, scale=0.6)
+    stage.fault(other, scale=3.0)
+    return stage.done(symptom)
+
+
+def symptom_is_the_cause(*args):
+    stage = Stage(*args)
+    stage.cause = stage.entry
+    stage.fault(stage.cause, scale=2.0)
+    stage.harmless_deploys()
+    return stage.done()
+
+
+def no_topology(*args):
+    stage = Stage(*args, edge_kpis=False)
+    stage.fault(stage.cause)
+    events, cause = stage.done()
+    return [event for event in events if not isinstance(event, Edge)], cause
+
+
+def new_service(*args):
+    stage = Stage(*args, edge_kpis=True)
+    stage.cause = stage.pick([n for n in stage.world.services if not stage.world.calls.get(n)])
+    stage.world.inject("absent", stage.cause, 1.0, 0.0, ONSET)
+    stage.fault(stage.cause, at=0.0)
+    return stage.done()
+
+
+SCENARIOS = [
+    bad_deploy_among_harmless,
+    fault_among_harmless_deploys,
+    deploy_returns_wrong_data,
+    slow_network,
+    rarely_called_service,
+    anomaly_off_the_path,
+    always_failing_dependency,
+    earlier_incident,
+    earlier_level_shift,
+    slow_leak,
+    slow_ramp,
+    memory_fault,
+    silent_service,
+    surge_from_a_caller,
+    retry_storm,
+    two_faults_at_once,
+    symptom_is_the_cause,
+    no_topology,
+    new_service,
+]
