@@ -10,4 +10,12 @@ class InvalidEventError(BlamerankError):
 
 
 class CheckpointError(BlamerankError):
-    """A checkpoint that is damaged, or was written by a newer release."""
+    """A checkpoint that cannot be read."""
+
+
+class NewerFormatError(CheckpointError):
+    """Stored by a newer release, and so to be left as it is."""
+
+
+class SourceError(BlamerankError):
+    """A polled source that cannot be read just now."""

@@ -58,6 +58,7 @@ class Change(_Event, frozen=True, tag="change"):
     url: str | None = None
     author: str | None = None
     failed: bool = False
+    namespace: Name | None = None
 
 
 class Alert(_Event, frozen=True, tag="alert"):
@@ -72,6 +73,7 @@ class Alert(_Event, frozen=True, tag="alert"):
     severity: str | None = None
     labels: dict[str, str] | None = None
     summary: str | None = None
+    namespace: Name | None = None
 
     @property
     def began(self) -> float:
@@ -95,12 +97,14 @@ class SourceStatus(_Event, frozen=True, tag="source"):
     """The state of a polled source. While down, it is a warning in every lead.
 
     `edges` are the [caller, callee] pairs it declares; they replace those it declared before.
+    `homes` gives the namespace of the services it reports under a bare name.
     """
 
     name: Name
     status: Literal["up", "down"]
     detail: str | None = None
     edges: tuple[tuple[Name, Name], ...] | None = None
+    homes: dict[Name, Name] | None = None
 
 
 Event = Sample | Edge | Change | Alert | Verdict | SourceStatus
@@ -114,7 +118,7 @@ _TYPES: dict[str, type[Event]] = {
     "source": SourceStatus,
 }
 _TEXT_FIELDS = ("id", "alert_id", "incident_id", "revision", "severity")
-_OPTIONAL_NAMES = ("service", "alert_id", "incident_id", "starts_at")
+_OPTIONAL_NAMES = ("service", "alert_id", "incident_id", "starts_at", "namespace")
 
 
 def load_json(data: bytes) -> Any:

@@ -6,6 +6,8 @@ import orjson
 
 LEAD_SCHEMA = 1
 VIEW_SCHEMA = 1
+# The pseudo-KPI of a service that went silent: 1 before, 0 after.
+REPORTING = "reporting"
 
 Confidence = Literal["high", "medium", "low"]
 Status = Literal["ranked", "no_anomaly", "no_data"]

@@ -1,35 +1,66 @@
 """Settings, loaded once: flags over `BLAMERANK_*` variables over one TOML file."""
 
+import os
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from consumer.engine.settings import EngineSettings, Lane, Profile
 from consumer.errors import BlamerankError
 from consumer.sources.config import SourcesConfig
 
+_ENV_PREFIX = "BLAMERANK_"
 
-class Settings(BaseSettings, SourcesConfig):
-    model_config = SettingsConfigDict(
-        env_prefix="BLAMERANK_", env_nested_delimiter="__", extra="forbid", frozen=True
-    )
 
-    redis: str | None = None
-    prefix: str = "blamerank"
+def _data_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "blamerank"
+
+
+class Settings(SourcesConfig):
+    redis: SecretStr | None = None
+    prefix: str = Field(default="blamerank", pattern=r"^[^\s,/]+(,[^\s,/]+)*$")
+    prefixes: dict[str, SourcesConfig] = Field(default_factory=dict)
     listen: str | None = None
     token: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
     allow_insecure: bool = False
     allow_verdicts: bool = False
     profile: Profile = "default"
-    candidates: int = Field(5, ge=1, le=50)
+    candidates: int = Field(default=5, ge=1, le=50)
     shadow: tuple[Lane, ...] = ()
+    lease_s: float = Field(default=5.0, ge=0.3)
+    retention_mb: float = Field(default=64.0, gt=0)
+    max_leads: int = Field(default=10_000, ge=1)
+    data_dir: Path = Field(default_factory=_data_dir)
+    private_port: int = Field(default=6379, ge=0, le=65535)
+
+    @field_validator("token", "webhook_secret", "redis", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, value: Any) -> Any:
+        """A secret from a file ends in a newline, and an empty one must not match anything."""
+        return (value.strip() or None) if isinstance(value, str) else value
 
     @property
     def engine(self) -> EngineSettings:
         return EngineSettings(self.profile, self.candidates, self.shadow)
+
+    @property
+    def served(self) -> list[str]:
+        """The prefixes to serve. Commands that read use the first."""
+        if self.prefixes and "prefix" not in self.model_fields_set:
+            return list(self.prefixes)
+        return list(dict.fromkeys(self.prefix.split(",")))
+
+    def sources_for(self, prefix: str) -> SourcesConfig:
+        return self.prefixes.get(prefix, self)
+
+
+class _Variables(BaseSettings, Settings):  # type: ignore[misc]
+    """The same fields, as pydantic-settings reads them from the environment."""
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -37,17 +68,49 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     try:
         file = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
     except (OSError, ValueError) as error:
-        raise BlamerankError(f"cannot read {config}: {error}") from None
-
-    class Layered(Settings):
-        @classmethod
-        def settings_customise_sources(
-            cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
-        ) -> tuple[Any, ...]:
-            return sources["init_settings"], sources["env_settings"], lambda: file
-
+        raise BlamerankError(f"cannot read {config}: {getattr(error, 'strerror', error)}") from None
+    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return Layered(**{name: value for name, value in flags.items() if value is not None})
+        return Settings.model_validate(_merge(_merge(file, _environment()), given))
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise BlamerankError("bad setting " + "; ".join(problems)) from None
+        raise BlamerankError("; ".join(_explain(problem) for problem in error.errors())) from None
+
+
+def _environment() -> dict[str, Any]:
+    known = [_ENV_PREFIX + name.upper() for name in (*Settings.model_fields, "config")]
+    for variable in os.environ:
+        # Only near misses are errors: Kubernetes sets BLAMERANK_PORT and the like for a Service.
+        name = variable.split("__")[0]
+        if name.startswith(_ENV_PREFIX) and name not in known:
+            stems = [option.removeprefix(_ENV_PREFIX) for option in known]
+            for meant in get_close_matches(name.removeprefix(_ENV_PREFIX), stems, 1, 0.75):
+                raise BlamerankError(
+                    f"unknown variable {variable}; did you mean {_ENV_PREFIX}{meant}?"
+                )
+    try:
+        return EnvSettingsSource(
+            _Variables, env_prefix=_ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+        )()
+    except SettingsError as error:
+        raise BlamerankError(f"{error}; lists and tables are written as JSON") from None
+
+
+def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = [k for k in over if isinstance(over[k], dict) and isinstance(under.get(k), dict)]
+    return under | over | {key: _merge(under[key], over[key]) for key in both}
+
+
+def _explain(problem: Any) -> str:
+    """Names the key and never its value, which may be a secret."""
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"bad setting {key}: {problem['msg']}"
+    meant = get_close_matches(str(problem["loc"][-1]), _keys(Settings), 1)
+    return f"unknown setting {key}" + (f"; did you mean {meant[0]}?" if meant else "")
+
+
+def _keys(annotation: Any) -> set[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        return set(fields).union(*(_keys(field.annotation) for field in fields.values()))
+    return set[str]().union(*map(_keys, get_args(annotation)))

@@ -1,14 +1,35 @@
 """The parts of a lead in plain words. Outside text comes out quoted, flattened and capped."""
 
-from consumer.leads import Candidate, ChangeRef, Evidence, Lead, SimilarIncident
+from consumer.leads import REPORTING, Candidate, ChangeRef, Evidence, Lead, SimilarIncident
 from consumer.text import format_duration, format_time, format_value, mention, quote
 
 # Under 600 tokens, even for text as dense as hashes and decimals.
 _PROMPT_BYTES = 1300
 
 
+_KPI_TITLES = {
+    "call_rate": "Traffic",
+    "error_ratio": "Errors",
+    "cpu": "CPU use",
+    "cpu_throttled": "CPU throttling",
+    "memory": "Memory use",
+    "restarts": "Restarts",
+    "queue_lag": "Queue lag",
+}
+
+
+def kpi_title(kpi: str) -> str:
+    if kpi.startswith("latency_"):
+        return f"Latency ({kpi.removeprefix('latency_')})"
+    return _KPI_TITLES.get(kpi, kpi)
+
+
+def is_silence(evidence: Evidence) -> bool:
+    return evidence["kpi"] == REPORTING and evidence["after"] == 0
+
+
 def say_evidence(evidence: Evidence) -> str:
-    if evidence["kpi"] == "reporting" and evidence["after"] == 0:
+    if is_silence(evidence):
         return "stopped reporting"
     before, after = (format_value(evidence[side], evidence["unit"]) for side in ("before", "after"))
     text = f"{mention(evidence['kpi'], 40)} {before} -> {after}"
@@ -28,16 +49,19 @@ def say_path(candidate: Candidate) -> str:
     return text if candidate["hops"] else "it is the alerting service"
 
 
-def say_change(change: ChangeRef, onset: float | None, limit: int = 80) -> str:
+def say_change_time(change: ChangeRef, onset: float | None) -> str:
     text = ("failed " if change.get("failed") else "") + change["kind"]
     if "revision" in change:
         revision = change["revision"]
         text += " " + mention(revision[:12] if revision.isalnum() else revision, 40)
     if onset is None:
-        text += f" at {format_time(change['ts'])}"
-    else:
-        side = "before" if change["ts"] <= onset else "after"
-        text += f", {format_duration(onset - change['ts'])} {side} the onset"
+        return f"{text} at {format_time(change['ts'])}"
+    side = "before" if change["ts"] <= onset else "after"
+    return f"{text}, {format_duration(onset - change['ts'])} {side} the onset"
+
+
+def say_change(change: ChangeRef, onset: float | None, limit: int = 80) -> str:
+    text = say_change_time(change, onset)
     return text + (f", {quote(change['summary'], limit)}" if "summary" in change else "")
 
 
@@ -78,29 +102,29 @@ def prompt_for(lead: Lead) -> str:
     ]
     notes = [f"Warning: {quote(warning, 100)}" for warning in lead["warnings"][:2]]
     notes += [f"Similar incident: {say_similar(similar)}" for similar in lead["similar"][:1]]
-    room = _PROMPT_BYTES - sum(map(_cost, lines))
+    room = _PROMPT_BYTES - sum(map(text_cost, lines))
     shown = lead["candidates"]
     if lead["status"] != "ranked":
         shown = [c for c in shown if c["changes"] or c["evidence"]][:2]
     for position, candidate in enumerate(shown, 1):
         line = f"{position}. {mention(candidate['service'])} ({candidate['confidence']})"
         # The notes matter more than any candidate but the first.
-        left = room - (sum(map(_cost, notes)) if position > 1 else 0) - _cost(line)
+        left = room - (sum(map(text_cost, notes)) if position > 1 else 0) - text_cost(line)
         if left < 0:
             break
         joint = ": "
         for part in say_candidate(candidate, lead, 2 if position <= 2 else 1):
-            if _cost(part) < left:
-                line, left, joint = line + joint + part, left - _cost(part) - 1, "; "
+            if text_cost(part) < left:
+                line, left, joint = line + joint + part, left - text_cost(part) - 1, "; "
         lines.append(line)
-        room -= _cost(line)
+        room -= text_cost(line)
     for note in notes:
-        if _cost(note) <= room:
+        if text_cost(note) <= room:
             lines.append(note)
-            room -= _cost(note)
+            room -= text_cost(note)
     return "\n".join(lines)
 
 
-def _cost(text: str) -> int:
+def text_cost(text: str) -> int:
     """Bytes, with those beyond ASCII counted double: each can be a token of its own."""
     return len(text) + 1 if text.isascii() else 2 * len(text.encode()) + 1

@@ -79,7 +79,7 @@ def _weights(family: int, tuning: Tuning) -> Floats:
 def _cover(
     graph: Graph, signs: Signs, links: Links, silent: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Per sign, the share others account for and the most it accounts for; and who lost a caller."""
+    """Per sign, the share that others account for and what it accounts for; who lost a caller."""
     covered, credit = np.zeros((graph.size, SIGNS)), np.zeros((graph.size, 2))
     starved = np.zeros(graph.size)
     for edge in range(len(graph.callers)):

@@ -31,11 +31,9 @@ FINGERPRINT = f"{zlib.crc32(b''.join(_SOURCES)):08x}"
 def kernel(function: _Function) -> _Function:
     """Compile on first use and cache on disk. No fast-math: a replay must match to the bit."""
     function.__qualname__ += f"_{FINGERPRINT}"
-    # Private kernels are only called by other kernels; without a wrapper they compile faster.
-    inner = function.__name__.startswith("_")
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": inner}
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        compiled = numba.njit(cache=not inner, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no writable cache folder: compile at every start instead
         compiled = numba.njit(**options)(function)
     return cast(_Function, compiled)

@@ -9,15 +9,6 @@ import numpy as np
 from scoring import sides
 from scoring.blame import assign
 from scoring.compiled import Flags, Floats
-from scoring.links import trace
-from scoring.onset import pooled_onset, typical_step
-from scoring.paths import depths
-from scoring.scales import levels_of
-from scoring.scene import Ranking, Scene, Shifts
-from scoring.shifts import measure
-from scoring.signs import Signs, gather, mean_rates, silent_since
-from scoring.suspicion import change_ties, graph_terms, plausibility
-from scoring.tuning import Tuning
 from scoring.grounds import (
     blamed_services,
     confidence_of,
@@ -26,6 +17,15 @@ from scoring.grounds import (
     recurring_services,
     supported_edges,
 )
+from scoring.links import trace
+from scoring.onset import earliest_time, pooled_onset, typical_step
+from scoring.paths import depths
+from scoring.scales import levels_of
+from scoring.scene import Ranking, Scene, Shifts
+from scoring.shifts import measure
+from scoring.signs import Signs, gather, mean_rates, silent_since
+from scoring.suspicion import change_ties, graph_terms, plausibility
+from scoring.tuning import Tuning
 
 _DEFAULT_STEP_S = 15.0
 _HALF_SCORE = 2.0  # the evidence that scores 0.5
@@ -34,6 +34,7 @@ _HALF_SCORE = 2.0  # the evidence that scores 0.5
 class Observed(NamedTuple):
     """What the series show. It is the costly part, and serves for any set of symptoms."""
 
+    began: float
     onset: float
     step_s: float
     shifts: Shifts
@@ -48,20 +49,22 @@ def observe(scene: Scene, tuning: Tuning) -> Observed:
     levels = levels_of(series)
     step_s = typical_step(series)
     step_s = step_s if step_s > 0.0 else _DEFAULT_STEP_S
+    # An alert older than every sample cannot say when to look, so look at the present.
+    began = scene.began if scene.began >= earliest_time(series) else 0.0
     depth = depths(graph, scene.symptoms)
     relevance = np.where(depth == 0, 2.0, np.where(depth < np.inf, 1.0, 0.5))[series.service]
-    onset = pooled_onset(series, levels, relevance, scene.began, step_s)
+    onset = pooled_onset(series, levels, relevance, began, step_s)
     if math.isnan(onset) or not tuning.onset:
-        onset = scene.began - max(60.0, step_s)
+        onset = began - max(60.0, step_s)
     row_rates, rates = mean_rates(graph, series)
-    shifts, surprise = measure(series, levels, rates, onset, scene.began, step_s, tuning)
+    shifts, surprise = measure(series, levels, rates, onset, began, step_s, tuning)
     signs = gather(graph, series, shifts, row_rates)
     silent = silent_since(graph.size, series, onset, step_s)
     if not tuning.silence:
         silent[:] = np.inf
     on_caller = sides.on_caller(graph, signs, silent) & bool(tuning.sides)
     signs = sides.fold(graph, signs, on_caller)
-    return Observed(onset, step_s, shifts, surprise, signs, on_caller, silent)
+    return Observed(began, onset, step_s, shifts, surprise, signs, on_caller, silent)
 
 
 def rank(scene: Scene, seen: Observed, tuning: Tuning, shadow: Collection[str] = ()) -> Ranking:
@@ -101,5 +104,5 @@ def rank(scene: Scene, seen: Observed, tuning: Tuning, shadow: Collection[str] =
         silent=seen.silent,
         supported=supported_edges(graph, scene.symptoms, seen.signs, links, blame),
         onset=seen.onset if anomalous else math.nan,
-        has_data=has_recent_data(series, seen.step_s),
+        has_data=has_recent_data(series, seen.began, seen.step_s),
     )

@@ -15,11 +15,11 @@ _VISIBLE = 0.3  # the least strength that counts as an anomaly on a path
 
 
 @kernel
-def has_recent_data(series: Series, step: float) -> bool:
+def has_recent_data(series: Series, began: float, step: float) -> bool:
     """Whether any series has a baseline and a sample recent enough to show the incident."""
     for i in range(len(series.kind)):
         end = series.starts[i + 1]
-        if end - series.starts[i] >= 3 and series.times[end - 1] >= -max(600.0, 3.0 * step):
+        if end - series.starts[i] >= 3 and series.times[end - 1] >= began - max(600.0, 3.0 * step):
             return True
     return False
 

@@ -35,6 +35,15 @@ def typical_step(series: Series) -> float:
 
 
 @kernel
+def earliest_time(series: Series) -> float:
+    earliest = np.inf
+    for i in range(len(series.kind)):
+        if series.starts[i + 1] > series.starts[i]:
+            earliest = min(earliest, series.times[series.starts[i]])
+    return earliest
+
+
+@kernel
 def _nearness(time: float, began: float, step: float) -> float:
     """How plausible an onset is for an alert: most of all in the minutes before it began."""
     age = began - time
@@ -135,7 +144,8 @@ def _elect(when: Floats, vote: Floats, voter: Ints, width_s: float) -> float:
             if 0.0 <= when[other] - when[first] <= width_s:
                 own = max(own, vote[other])
         total += own
-        if vote[first] > 0.0 and total >= most * (1.0 - 1e-9):
-            if total > most * (1.0 + 1e-9) or when[first] < onset:
-                onset, most = when[first], total
+        # The order of the sum depends on names, so near ties go to the earlier time.
+        needed = most * (1.0 - 1e-9 if when[first] < onset else 1.0 + 1e-9)
+        if vote[first] > 0.0 and total > needed:
+            onset, most = when[first], total
     return onset

@@ -1,4 +1,4 @@
-"""The log scale on which series of every kind and unit become comparable."""
+"""The scales on which series of every kind and unit become comparable."""
 
 import math
 
@@ -9,15 +9,18 @@ from scoring.kpis import ERRORS, GENERIC, MEMORY, RESTARTS, THROTTLING
 from scoring.scene import Series
 
 # By kind: rate, errors, latency, CPU, throttling, memory, restarts, lag, generic.
-# Added before the logarithm: the size below which a value is as good as zero.
+# Added before the logarithm or root: the size below which a value is as good as zero.
 OFFSET = (0.2, 0.0005, 0.001, 0.003, 0.005, 1e7, 0.0, 5.0, 0.0)
-# The least spread on the log scale. A flat baseline is then neither dropped nor infinite.
+# The least spread on that scale. A flat baseline is then neither dropped nor infinite.
 FLOOR = (0.1, 0.01, 0.07, 0.09, 0.03, 0.03, 0.05, 0.15, 0.09)
 
 
 @kernel
 def offset_of(kind: int, values: Floats) -> float:
-    """A generic series has no known unit, so its zero is set by its own size."""
+    """A generic series has no known unit, so its zero is set by its own size.
+
+    So is that of memory when it is small, as it may then not be in bytes.
+    """
     if kind not in (GENERIC, MEMORY):
         return OFFSET[kind]
     total = 0.0
@@ -51,7 +54,7 @@ def from_level(level: float, kind: int, offset: float) -> float:
 
 @kernel
 def levels_of(series: Series) -> Floats:
-    """Every value on its log scale. One that is not finite repeats the level before it."""
+    """Every value on its kind's scale. One that is not finite repeats the level before it."""
     levels = np.empty(len(series.values))
     values = series.values
     for i in range(len(series.kind)):

@@ -26,6 +26,7 @@ _MODULES = {
     "replay": "replay",
     "import": "import_csv",
     "eval": "evaluate",
+    "schema": "schema",
 }
 
 
@@ -72,5 +73,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RedisError, RedisClusterException) as error:
         sys.exit(f"blamerank: Redis: {flatten(str(error), 2000)}")
-    except (BlamerankError, OSError) as error:
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"blamerank: {flatten(where + (error.strerror or str(error)), 2000)}")
+    except BlamerankError as error:
         sys.exit(f"blamerank: {flatten(str(error), 2000)}")

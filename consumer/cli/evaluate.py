@@ -42,8 +42,8 @@ def command(
 def _print_tables(report: dict[str, Any]) -> None:
     suites = [*report["suites"].items(), ("mean", report["mean"])]
     print_table(
-        f"Profile {report['profile']}: first lead of each alert",
-        ["suite", "n", "AC@1", "95%", "AC@3", "Avg@5", "MRR", "last AC@1", "ms to lead"],
+        f"Profile {report['profile']}: first leads (last: AC@1 of last revisions; ms: to lead)",
+        ["suite", "n", "AC@1", "95%", "AC@3", "Avg@5", "MRR", "last", "ms"],
         [
             [
                 name,
@@ -63,7 +63,7 @@ def _print_tables(report: dict[str, Any]) -> None:
         [
             [
                 method,
-                *("{ac1:.2f} / {ac3:.2f}".format(**row["baselines"][method]) for _, row in suites),
+                *("{ac1:.2f}/{ac3:.2f}".format(**row["baselines"][method]) for _, row in suites),
             ]
             for method in report["mean"]["baselines"]
         ],

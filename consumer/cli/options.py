@@ -17,3 +17,6 @@ ProfileOption = Annotated[
     str | None, typer.Option("--profile", metavar="NAME", help="Ranker: default or paper.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+AllowVerdictsOption = Annotated[
+    bool, typer.Option("--allow-verdicts", help="Offer the MCP tool record_verdict.")
+]

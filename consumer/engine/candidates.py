@@ -6,14 +6,11 @@ import numpy as np
 
 from consumer.engine.system import Layout, Snapshot
 from consumer.engine.windows import SeriesKey
-from consumer.leads import Candidate, Confidence, Evidence, Hop
+from consumer.leads import REPORTING, Candidate, Confidence, Evidence, Hop
 from scoring.compiled import Flags, Floats, Ints
 from scoring.kpis import unit_of
 from scoring.paths import routes
 from scoring.scene import Graph, Ranking
-
-# The pseudo-KPI of a service that went silent: 1 before, 0 after.
-REPORTING = "reporting"
 
 _CONFIDENCE: tuple[Confidence, ...] = ("low", "medium", "high")
 _DIGITS = 6

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 import msgspec
@@ -13,6 +13,8 @@ from consumer.leads import ChangeRef
 
 # A commit can wait days for its deploy.
 KEPT_S = 7 * 86400.0
+
+Resolve = Callable[[str, str | None], str]  # a name and its namespace, to a service
 
 _SHA = re.compile(r"(?:^|[:/@])([0-9a-f]{7,64})$")
 _time = attrgetter("ts")
@@ -42,14 +44,14 @@ class ChangeLog:
     def evict(self, now: float) -> None:
         self._reindex(self.changes[bisect_left(self.changes, now - KEPT_S, key=_time) :])
 
-    def between(self, start: float, end: float) -> list[ChangeRef]:
+    def between(self, start: float, end: float, resolve: Resolve) -> list[ChangeRef]:
         """The changes in this span, oldest first. A deployed commit counts at its deploy."""
         first = bisect_left(self.changes, start, key=_time)
         found = self.changes[first : bisect_right(self.changes, end, key=_time)]
         shas = [_short_sha(change) for change in found]
         deployed = {sha for sha, c in zip(shas, found, strict=True) if sha and c.kind != "commit"}
         return [
-            _describe(change, self._commits.get(sha or "", change))
+            _describe(change, self._commits.get(sha or "", change), resolve)
             for sha, change in zip(shas, found, strict=True)
             if change.kind != "commit" or sha not in deployed
         ]
@@ -71,8 +73,10 @@ def _order(change: Change) -> tuple[float, str]:
     return change.ts, change.id
 
 
-def _describe(change: Change, commit: Change) -> ChangeRef:
-    services = sorted(set(change.services or commit.services))
+def _describe(change: Change, commit: Change, resolve: Resolve) -> ChangeRef:
+    services = sorted(
+        {resolve(name, change.namespace) for name in change.services or commit.services}
+    )
     ref = ChangeRef(id=change.id, kind=change.kind, ts=change.ts, services=services)
     if change.revision:
         ref["revision"] = change.revision

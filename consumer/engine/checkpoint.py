@@ -21,7 +21,7 @@ from consumer.engine.settings import EngineSettings
 from consumer.engine.system import System
 from consumer.engine.topology import Topology
 from consumer.engine.windows import SeriesKey, Windows
-from consumer.errors import CheckpointError
+from consumer.errors import CheckpointError, NewerFormatError
 from consumer.events import Change
 
 VERSION = 1
@@ -38,6 +38,7 @@ class _Document(msgspec.Struct):
     history: History
     changes: list[Change]
     sources: dict[str, str | None]
+    homes: dict[str, str]
     declared: list[tuple[str, str]]
     by_source: dict[str, tuple[tuple[str, str], ...]]
     last_seen: list[tuple[tuple[str, str], float]]
@@ -61,6 +62,7 @@ def _parts(engine: Engine) -> Iterator[bytes]:
             history=system.history,
             changes=system.changes.changes,
             sources=system.sources,
+            homes=system.homes,
             declared=sorted(topology.declared),
             by_source=topology.by_source,
             last_seen=list(topology.last_seen.items()),
@@ -82,7 +84,7 @@ def load(data: bytes) -> Engine:
         raise CheckpointError("it is not a blamerank checkpoint")
     _, version, checksum = _HEADER.unpack_from(data)
     if version > VERSION:
-        raise CheckpointError(
+        raise NewerFormatError(
             f"it has format {version}, and this release reads up to {VERSION}: upgrade blamerank"
         )
     body = memoryview(data)[_HEADER.size :]
@@ -121,5 +123,6 @@ def _restore(stream: _Inflater) -> Engine:
             stored = np.frombuffer(stream.read(block.nbytes), array.dtype.newbyteorder("<"))
             block[:] = stored.reshape(block.shape)
     topology = Topology(set(saved.declared), saved.by_source, dict(saved.last_seen))
-    system = System(windows, topology, ChangeLog(saved.changes), saved.history, saved.sources)
+    changes = ChangeLog(saved.changes)
+    system = System(windows, topology, changes, saved.history, saved.sources, saved.homes)
     return Engine(saved.settings, system, saved.clock, saved.ledger)

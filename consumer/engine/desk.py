@@ -5,7 +5,7 @@ import msgspec
 from consumer.engine.findings import Inquiry, warnings_for
 from consumer.engine.history import remember
 from consumer.engine.incidents import CHECK_S, FOLLOW_S, MAX_REVISIONS, SILENCE_S, Incident, digest
-from consumer.engine.limits import MAX_ALERT_IDS, MAX_OPEN_INCIDENTS
+from consumer.engine.limits import MAX_ALERT_IDS, MAX_OPEN_INCIDENTS, MAX_VIEWS
 from consumer.engine.settings import EngineSettings
 from consumer.engine.system import Question, System
 from consumer.events import Alert, Verdict
@@ -64,10 +64,10 @@ class Desk:
             for incident in self.ledger.open.values():
                 incident.stale = True
             if ours:
-                self.confirmed[ours] = self.system.history.verdicts[ours]
+                remember(self.confirmed, ours, self.system.history.verdicts[ours], MAX_VIEWS)
 
     def on_change(self, ts: float, now: float) -> list[Lead]:
-        """A deploy may be reported after its symptoms, so the incidents near it are ranked again."""
+        """A deploy may be reported after its symptoms, so incidents near it are ranked again."""
         leads = []
         for incident in self.ledger.open.values():
             if incident.began - 3600.0 <= ts <= incident.last_alert + FOLLOW_S:
@@ -126,7 +126,7 @@ class Desk:
         return Inquiry(self.system, self.settings, question)
 
     def _review(self, incident: Incident, now: float) -> Lead | None:
-        self.touched[incident.id] = incident
+        self._touch(incident)
         incident.next_check = now + CHECK_S
         if self.settings.profile != "default" or incident.revision >= MAX_REVISIONS:
             return None
@@ -179,18 +179,21 @@ class Desk:
         )
         lead["prompt"] = prompt_for(lead)
         incident.publish(lead)
-        self.touched[incident.id] = incident
+        self._touch(incident)
         return lead
 
     def _resolve(self, alert: Alert, known: Known) -> None:
         known.resolved = alert.ts
         if incident := self.ledger.open.get(known.incident_id):
             incident.resolve(alert)
-            self.touched[incident.id] = incident
+            self._touch(incident)
             if incident.firing <= 0:
                 self._close(incident, alert.ts)
 
     def _close(self, incident: Incident, ts: float) -> None:
         incident.closed = ts
         del self.ledger.open[incident.id]
-        self.touched[incident.id] = incident
+        self._touch(incident)
+
+    def _touch(self, incident: Incident) -> None:
+        remember(self.touched, incident.id, incident, MAX_VIEWS)

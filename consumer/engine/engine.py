@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from consumer.engine import rings
 from consumer.engine.clock import AHEAD_S, BEHIND_S, Clock, carries_samples
 from consumer.engine.desk import Desk, Ledger
@@ -93,9 +95,22 @@ class Engine:
         outputs = self._jump() if self.clock.is_confirmed_by(alert) else []
         if self.clock.now is None:  # no samples yet, so alerts alone tell the time
             self.desk.close_silent(alert.ts)
-        if lead := self.desk.on_alert(alert):
+        if lead := self.desk.on_alert(self._localised(alert)):
             outputs.append(lead)
         return outputs
+
+    def _localised(self, alert: Alert) -> Alert:
+        """The alert in this engine's names and time."""
+        if alert.service and alert.namespace:
+            service = self.system.resolve(alert.service, alert.namespace)
+            if service == alert.service:
+                self.system.settle(service, alert.namespace)
+            alert = replace(alert, service=service)
+        now = self.clock.now
+        if now is not None and self.clock.is_stray(alert) and alert.began <= now + AHEAD_S:
+            # Dated on receipt, but about samples from long ago: a recording is being replayed.
+            alert = replace(alert, ts=max(now, alert.began))
+        return alert
 
     def _advance(self, ts: float) -> list[Output]:
         clock, outputs = self.clock, list[Output]()
@@ -162,6 +177,8 @@ class Engine:
             raise LimitError(f"over the limit of {MAX_SOURCES} sources")
         if source.edges is not None:
             self.system.topology.replace(source.name, source.edges)
+        for name, namespace in (source.homes or {}).items():
+            self.system.settle(name, namespace)
         sources[source.name] = (
             None if source.status == "up" else capped(source.detail) or "no detail"
         )

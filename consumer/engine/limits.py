@@ -15,6 +15,7 @@ MAX_CHANGES = 5_000
 MAX_ALERT_IDS = 50_000
 MAX_PAST_INCIDENTS = 4_000
 MAX_VERDICTS = 2_000
+MAX_VIEWS = 1_000
 MAX_TEXT_CHARS = 2_000
 
 # Over a day, so that a job which exists only at night is still known the next night.

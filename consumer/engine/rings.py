@@ -28,7 +28,7 @@ class Rings(NamedTuple):
     times: Floats  # row, ring, slot
     values: Floats
     head: Ints  # row, ring
-    count: Ints
+    filled: Ints
     hour: Ints  # row: the last hour written
     levels: NDArray[np.int16]  # row, hour, (negated low, high)
 
@@ -47,7 +47,7 @@ def allocate(rows: int) -> Rings:
 @kernel
 def write(rings: Rings, stamps: Floats, sizes: Ints, rows: Ints, values: Floats) -> None:
     """Store samples: event i has time `stamps[i]` and the next `sizes[i]` rows and values."""
-    times, kept, head, count = rings.times, rings.values, rings.head, rings.count
+    times, kept, head, count = rings.times, rings.values, rings.head, rings.filled
     end = 0
     for event in range(len(stamps)):
         ts, start = stamps[event], end
@@ -123,7 +123,7 @@ def read(rings: Rings, rows: Ints, now: float, span_s: float) -> tuple[Ints, Flo
     """The rows' samples of the `span_s` up to `now`, end to end, timed relative to `now`."""
     total = 0
     for row in rows:
-        total += rings.count[row, _RECENT] + rings.count[row, _OLDER]
+        total += rings.filled[row, _RECENT] + rings.filled[row, _OLDER]
     starts = np.zeros(len(rows) + 1, np.int64)
     times, values = np.empty(total), np.empty(total)
     end = 0
@@ -131,7 +131,7 @@ def read(rings: Rings, rows: Ints, now: float, span_s: float) -> tuple[Ints, Flo
         row = rows[i]
         for ring in (_OLDER, _RECENT):
             slot = rings.head[row, ring]
-            for _ in range(rings.count[row, ring]):
+            for _ in range(rings.filled[row, ring]):
                 time = rings.times[row, ring, slot] - now
                 if -span_s <= time <= 0.0:
                     times[end], values[end] = time, rings.values[row, ring, slot]
@@ -143,7 +143,7 @@ def read(rings: Rings, rows: Ints, now: float, span_s: float) -> tuple[Ints, Flo
 
 def latest(rings: Rings) -> Floats:
     """The time of each row's last sample; minus infinity if it has none."""
-    count = rings.count[:, _RECENT]
+    count = rings.filled[:, _RECENT]
     last = (rings.head[:, _RECENT] + count - 1) % SLOTS
     return np.where(count > 0, rings.times[np.arange(len(count)), _RECENT, last], -np.inf)
 
@@ -153,11 +153,11 @@ def forget_after(rings: Rings, ts: float) -> None:
     """Drop every sample later than `ts`."""
     for row in range(len(rings.hour)):
         for ring in (_RECENT, _OLDER):
-            while rings.count[row, ring] > 0:
-                last = (rings.head[row, ring] + rings.count[row, ring] - 1) % SLOTS
+            while rings.filled[row, ring] > 0:
+                last = (rings.head[row, ring] + rings.filled[row, ring] - 1) % SLOTS
                 if rings.times[row, ring, last] <= ts:
                     break
-                rings.count[row, ring] -= 1
+                rings.filled[row, ring] -= 1
 
 
 @kernel

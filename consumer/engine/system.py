@@ -8,7 +8,8 @@ import numpy as np
 
 from consumer.engine import rings
 from consumer.engine.changes import ChangeLog
-from consumer.engine.history import History
+from consumer.engine.history import History, remember
+from consumer.engine.limits import MAX_SERVICES
 from consumer.engine.topology import Pair, Topology
 from consumer.engine.windows import SeriesKey, Windows
 from consumer.events import Alert
@@ -82,6 +83,7 @@ class System:
     changes: ChangeLog = field(default_factory=ChangeLog)
     history: History = field(default_factory=History)
     sources: dict[str, str | None] = field(default_factory=dict)  # why each is down, or None
+    homes: dict[str, str] = field(default_factory=dict)  # the namespace behind a bare name
     _layout: Layout | None = None
 
     @property
@@ -99,12 +101,29 @@ class System:
         return Graph(size, layout.callers, layout.callees, age_s)
 
     def recent_changes(self, began: float, now: float) -> list[ChangeRef]:
-        return self.changes.between(began - _CHANGES_BEFORE_S, max(now, began))
+        return self.changes.between(began - _CHANGES_BEFORE_S, max(now, began), self.resolve)
+
+    def resolve(self, name: str, namespace: str | None) -> str:
+        """A name is bare in its home namespace, and `namespace/name` in any other."""
+        if namespace is None:
+            return name
+        qualified = f"{namespace}/{name}"
+        away = qualified in self.layout.index or self.homes.get(name, namespace) != namespace
+        return qualified if away else name
+
+    def settle(self, name: str, namespace: str) -> None:
+        remember(self.homes, name, namespace, MAX_SERVICES)
 
     def snapshot(self, question: Question, fade_history: bool = True) -> Snapshot:
         layout, now = self.layout, question.now
-        changed = [(n, c) for c in self.recent_changes(question.began, now) for n in c["services"]]
         names, index = layout.names, layout.index
+        changed = [
+            (name, change)
+            for change in self.recent_changes(question.began, now)
+            for name in change["services"]
+            # A commit's services are guessed from its paths, so only known ones count.
+            if change["kind"] != "commit" or name in index or not index
+        ]
         # A service can alert, or be deployed, before anything else is known of it.
         if unknown := {*question.symptoms, *(name for name, _ in changed)} - index.keys():
             names = names + sorted(unknown)

@@ -6,7 +6,7 @@ from consumer.engine import rings
 from consumer.engine.incidents import FOLLOW_S, Incident
 from consumer.engine.system import System
 from consumer.engine.windows import SeriesKey
-from consumer.leads import VIEW_SCHEMA, Chart, IncidentView, Lead
+from consumer.leads import REPORTING, VIEW_SCHEMA, Chart, IncidentView, Lead
 from scoring.kpis import ERRORS, LATENCY, kind_of, unit_of
 
 _MAX_CHARTS = 8
@@ -54,7 +54,7 @@ def _charts(system: System, lead: Lead, end: float) -> list[Chart]:
     for position, candidate in enumerate(lead["candidates"][:3]):
         for evidence in candidate["evidence"][: 1 if position else 3]:
             caller, service = evidence.get("edge", ["", candidate["service"]])
-            kpi = "call_rate" if evidence["kpi"] == "reporting" else evidence["kpi"]
+            kpi = "call_rate" if evidence["kpi"] == REPORTING else evidence["kpi"]
             keys.append(SeriesKey(service, caller, kpi))
     own = system.layout.own_keys(lead["symptom"] or "")
     keys += [key for key in own if kind_of(key.kpi) in (ERRORS, LATENCY)]

@@ -38,7 +38,7 @@ def _n_sigma(snapshot: Snapshot, label: Label) -> list[str]:
     series, injected = snapshot.scene.series, injection_time(label)
     split = snapshot.scene.began - 120.0 if injected is None else injected - snapshot.question.now
     score = np.full(len(snapshot.names), -np.inf)
-    for i in np.flatnonzero(series.edge < 0):
+    for i in range(len(series.kind)):
         window = slice(
             max(series.starts[i], series.starts[i + 1] - paper.WINDOW), series.starts[i + 1]
         )

@@ -36,7 +36,7 @@ def position(cause: str, ranking: Sequence[str]) -> float:
 
 def accuracy(suites: Sequence[Floats]) -> Accuracy:
     """The mean over suites, each given as the positions of its true causes."""
-    first, three = [1.0 * (p <= 1) for p in suites], [1.0 * (p <= 3) for p in suites]
+    first, three = ([np.where(p <= top, 1.0, 0.0) for p in suites] for top in (1, 3))
     return Accuracy(
         incidents=sum(map(len, suites)),
         ac1=_mean(first),

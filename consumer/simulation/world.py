@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,7 @@ def layered(services: int, depth: int, seed: int = 0) -> dict[str, list[str]]:
     names = [f"s{index}" for index in range(services)]
     layers = [names[:1], *(part.tolist() for part in np.array_split(names[1:], depth))]
     calls: dict[str, list[str]] = {name: [] for name in names}
-    for above, below in zip(layers, layers[1:], strict=False):
+    for above, below in pairwise(layers):
         for callee in below:
             callers = min(len(above), 1 + int(rng.random() < 0.4))
             for caller in rng.choice(above, callers, replace=False).tolist():

@@ -1,9 +1,70 @@
 """What the user can set about sources."""
 
-from pydantic import BaseModel, ConfigDict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
 
 
-class SourcesConfig(BaseModel):
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class NamesConfig(_Section):
+    aliases: dict[str, Name] = {}
+    labels: tuple[str, ...] = ()  # alert labels that name the service, tried first
+    namespaces: tuple[str, ...] = ()  # if set, only their services go by a bare name
+
+
+class GitConfig(_Section):
+    branches: tuple[str, ...] = ()  # default: the repository's default branch
+    paths: dict[str, Name] = {}  # a folder or a glob, to a service
+    repositories: dict[str, Name] = {}  # `owner/name`, to the one service it holds
+
+
+class QueryConfig(_Section):
+    """The user's own PromQL. With `caller_label`, it is measured on edges."""
+
+    kpi: Name
+    query: str
+    service_label: str = "service"
+    caller_label: str | None = None
+
+
+class PrometheusConfig(_Section):
+    url: Annotated[str, Field(pattern=r"^https?://[^/]")]
+    tenant: str | None = None
+    token: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    step_s: int = Field(15, ge=1, le=300)
+    rate_window_s: int = Field(60, ge=1)
+    backfill_s: int = Field(1800, ge=0, le=86400)
+    latency_unit: Literal["s", "ms"] = "s"
+    queries: tuple[QueryConfig, ...] = ()
+
+
+class FalkorConfig(_Section):
+    url: SecretStr
+    graph: str
+    step_s: float = Field(30.0, gt=0)
+    error_rates: bool | None = None  # default: unless Prometheus measures them
+
+
+def _url_alone(value: Any) -> Any:
+    return {"url": value} if isinstance(value, str) else value
+
+
+class SourcesConfig(_Section):
     """The source settings of one prefix. Its fields are top-level keys of the TOML file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    names: NamesConfig = NamesConfig()
+    git: GitConfig = GitConfig()
+    prometheus: Annotated[PrometheusConfig | None, BeforeValidator(_url_alone)] = None
+    falkordb: FalkorConfig | None = None
+    topology: dict[Name, tuple[Name, ...]] = {}  # caller, to its callees

@@ -1,25 +1,35 @@
-"""The Redis keys of one prefix."""
+"""The Redis keys of one prefix, and the ids of stream entries."""
 
-from dataclasses import dataclass
+GROUP = "blamerank"
+START = b"0-0"
 
 
-@dataclass(frozen=True)
 class Keys:
-    prefix: str
+    def __init__(self, prefix: str, cluster: bool = False) -> None:
+        self.prefix = prefix
+        # One hash tag puts a prefix in one slot, where a script may touch all its keys.
+        stem = f"{{{prefix}}}" if cluster and "{" not in prefix else prefix
+        self.events = f"{stem}:events"
+        self.leads = f"{stem}:leads"
+        self.dead = f"{stem}:dead"
+        self.incidents = f"{stem}:incidents"  # hash: incident id to its view
+        self.incident_order = f"{stem}:incident-order"  # sorted set: the same ids, by arrival
+        self.lease = f"{stem}:lease"  # the leader's name; it expires
+        self.standby = f"{stem}:standby"  # how many prefixes the idlest other worker leads
+        self.state = f"{stem}:state"  # hash: the term's token, the cursor, the checkpoint index
+        self.checkpoints = f"{stem}:checkpoints"  # hash: entry id to the engine after it
+        self.damaged = f"{stem}:damaged-checkpoints"
+        self.skipped = f"{stem}:skipped"  # set: what crashed the engine
+        self.sources = f"{stem}:sources"  # hash: source to the time of its last event
+        self.delivered = f"{stem}:delivered"  # sorted set: recent webhook events, by time
 
-    @property
-    def events(self) -> str:
-        return f"{self.prefix}:events"
 
-    @property
-    def leads(self) -> str:
-        return f"{self.prefix}:leads"
+def position(entry_id: bytes) -> tuple[int, int]:
+    """An id in a form that sorts."""
+    millis, _, sequence = entry_id.partition(b"-")
+    return int(millis), int(sequence or 0)
 
-    @property
-    def dead(self) -> str:
-        return f"{self.prefix}:dead"
 
-    @property
-    def incidents(self) -> str:
-        """A hash from incident id to its view, as JSON."""
-        return f"{self.prefix}:incidents"
+def added_at(entry_id: bytes) -> float:
+    """When Redis took the entry, in Unix seconds."""
+    return position(entry_id)[0] / 1000

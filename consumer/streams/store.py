@@ -1,51 +1,146 @@
 """One prefix in Redis, as writers of events and readers of leads see it."""
 
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import orjson
-from redis.asyncio import Redis
 
-from consumer.events import Event, dump_events
+from consumer.engine.limits import MAX_VIEWS
+from consumer.errors import BlamerankError
+from consumer.events import MAX_ENTRY_BYTES, Alert, Change, Event, dump_events, parse_event
 from consumer.leads import IncidentView, Lead
 from consumer.settings import Settings
-from consumer.streams.keys import Keys
+from consumer.streams.connection import Connection, connect
+from consumer.streams.keys import START, Keys
+from consumer.streams.private import running_url
 
-_EVENTS_PER_ENTRY = 500
+_EVENTS_PER_ENTRY = 200
+_REDELIVERY_S = 600
+
+# KEYS: events, delivered, sources. ARGV: source, now, then each event's identity and JSON.
+_DELIVER = f"""#!lua
+redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', ARGV[2] - {_REDELIVERY_S})
+local added = 0
+for i = 3, #ARGV, 2 do
+  if ARGV[i] == '' or not redis.call('ZSCORE', KEYS[2], ARGV[i]) then
+    redis.call('XADD', KEYS[1], '*', 'data', ARGV[i + 1])
+    redis.call('ZADD', KEYS[2], ARGV[2], ARGV[i])
+    added = added + 1
+  end
+end
+redis.call('HSET', KEYS[3], ARGV[1], ARGV[2])
+return added
+"""
+
+
+def as_entries(events: Sequence[Event]) -> Iterator[bytes]:
+    """Arrays of events, each within the size limit."""
+    for start in range(0, len(events), _EVENTS_PER_ENTRY):
+        chunk = list(events[start : start + _EVENTS_PER_ENTRY])
+        data = dump_events(chunk)
+        yield from [data] if len(data) <= MAX_ENTRY_BYTES else map(dump_events, chunk)
+
+
+def _identity(event: Event) -> str:
+    """What makes a redelivery; empty if the same payload may also be news."""
+    if isinstance(event, Alert) and event.starts_at is not None:
+        return f"{event.status}:{event.id}"
+    return f"change:{event.id}" if isinstance(event, Change) else ""
 
 
 class Store:
-    """Every method raises `redis.RedisError` when Redis cannot answer."""
+    """Every method raises one of `REDIS_ERRORS` when Redis cannot answer."""
 
-    def __init__(self, redis: Any, keys: Keys) -> None:
-        self.redis = redis
-        self.keys = keys
+    def __init__(self, connection: Connection, prefix: str) -> None:
+        self.redis: Any = connection.redis
+        self.keys = Keys(prefix, connection.cluster)
 
     async def append(self, events: Sequence[Event]) -> None:
-        """Return once the events are on the stream."""
-        for start in range(0, len(events), _EVENTS_PER_ENTRY):
-            data = dump_events(list(events[start : start + _EVENTS_PER_ENTRY]))
+        for data in as_entries(events):
             await self.redis.xadd(self.keys.events, {"data": data})
 
-    async def recent_leads(self, count: int) -> list[Lead]:
-        """The last `count` leads, oldest first."""
-        entries = await self.redis.xrevrange(self.keys.leads, count=count)
-        return [orjson.loads(fields[b"data"]) for _, fields in reversed(entries)]
+    async def deliver(self, source: str, events: Sequence[Event]) -> int:
+        """Append a webhook's events, all or none, and return how many were not redeliveries."""
+        keys = self.keys
+        parts = [part for event in events for part in (_identity(event), dump_events(event))]
+        names = (keys.events, keys.delivered, keys.sources)
+        return int(await self.redis.eval(_DELIVER, 3, *names, source, time.time(), *parts))
 
-    async def incidents(self) -> list[IncidentView]:
-        """Every kept incident, the most recently opened first."""
-        views = [orjson.loads(data) for data in await self.redis.hvals(self.keys.incidents)]
-        return sorted(views, key=lambda view: (view["opened"], view["id"]), reverse=True)
+    async def confirm(self, name: str, root_cause: str, note: str | None, ts: float) -> str:
+        """Record the cause of the incident with this id or alert id. Returns the incident's id."""
+        if not name:
+            raise BlamerankError("a verdict needs the id of an incident or an alert")
+        incident_id = (await self.find_incident(name))["id"]
+        fields = {
+            "incident_id": incident_id,
+            "root_cause": root_cause.strip(),
+            "note": note or None,
+        }
+        await self.append([parse_event({"type": "verdict", "ts": round(ts, 3)} | fields)])
+        return incident_id
+
+    async def cursor(self) -> bytes:
+        """The id of the last entry that was processed."""
+        return await self.redis.hget(self.keys.state, "cursor") or START
+
+    async def last_id(self, stream: str) -> bytes:
+        entries = await self.redis.xrevrange(stream, count=1)
+        return entries[0][0] if entries else START
+
+    async def source_times(self) -> dict[str, float]:
+        times = await self.redis.hgetall(self.keys.sources)
+        return {name.decode(): float(ts) for name, ts in times.items()}
+
+    async def recent_leads(self, count: int) -> list[tuple[bytes, Lead]]:
+        """The last `count` leads with their entry ids, oldest first."""
+        return _leads(reversed(await self.redis.xrevrange(self.keys.leads, count=count)))
+
+    async def leads_after(
+        self, entry_id: bytes, wait_ms: int | None = None
+    ) -> list[tuple[bytes, Lead]]:
+        reply = await self.redis.xread({self.keys.leads: entry_id}, count=500, block=wait_ms)
+        return _leads(reply[0][1]) if reply else []
+
+    async def incidents(self, count: int = MAX_VIEWS) -> list[IncidentView]:
+        """The latest first."""
+        ids = await self.redis.zrevrange(self.keys.incident_order, 0, count - 1)
+        views = await self.redis.hmget(self.keys.incidents, ids) if ids else []
+        return [orjson.loads(view) for view in views if view]
 
     async def incident(self, incident_id: str) -> IncidentView | None:
         data = await self.redis.hget(self.keys.incidents, incident_id)
         return None if data is None else orjson.loads(data)
 
+    async def find_incident(self, name: str | None) -> IncidentView:
+        """By its own id, or one of its alerts'. Without a name, the latest."""
+        if name and (view := await self.incident(name)):
+            return view
+        for view in await self.incidents(MAX_VIEWS if name else 1):
+            if not name or any(alert["id"] == name for alert in view["alerts"]):
+                return view
+        # A view lists only the first alerts of a storm.
+        for _, lead in await self.recent_leads(2000):
+            if lead["alert_id"] == name and (view := await self.incident(lead["incident_id"])):
+                return view
+        wanted = f"no incident or alert {name[:100]!r}" if name else "no incident yet"
+        raise BlamerankError(f"there is {wanted} under the prefix {self.keys.prefix}")
+
+
+def _leads(entries: Any) -> list[tuple[bytes, Lead]]:
+    return [(entry_id, orjson.loads(fields[b"data"])) for entry_id, fields in entries]
+
+
+def redis_url(settings: Settings) -> str:
+    """The configured Redis, else the private one of a running `blamerank run`."""
+    url = settings.redis.get_secret_value() if settings.redis else running_url(settings.data_dir)
+    if url is None:
+        raise BlamerankError("no Redis to talk to: pass --redis URL, or start `blamerank run`")
+    return url
+
 
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
-    """Connect to the configured Redis and prefix."""
-    async with Redis.from_url(settings.redis or "redis://127.0.0.1:6379") as redis:
-        await redis.ping()
-        yield Store(redis, Keys(settings.prefix))
+    async with connect(redis_url(settings)) as connection:
+        yield Store(connection, settings.served[0])

@@ -1,0 +1,245 @@
+"""What `blamerank doctor` looks at."""
+
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+from redis.asyncio import RedisCluster
+from redis.exceptions import ResponseError
+
+from consumer.engine.engine import Engine
+from consumer.errors import SourceError
+from consumer.settings import Settings
+from consumer.sources import promql
+from consumer.sources.config import SourcesConfig
+from consumer.sources.configured import polled_sources
+from consumer.sources.prometheus import PrometheusSource
+from consumer.streams.keys import added_at
+from consumer.streams.recorder import journal_at
+from consumer.streams.store import Store, open_store
+from consumer.text import format_duration
+from scoring.kpis import CPU, ERRORS, LATENCY, MEMORY, kind_of
+
+_HOOKS = {
+    "alertmanager": "add a webhook receiver for /hooks/alertmanager",
+    "flux": "add a Flux Provider and Alert for /hooks/flux",
+    "git": "add a push webhook for /hooks/git, to see authors and messages",
+}
+_METRICS = {
+    "service graph": (
+        f"{promql.GRAPH}total",
+        "enable service graphs in Tempo or the OpenTelemetry Collector",
+    ),
+    "cAdvisor": (promql.CPU, "scrape the kubelet's cAdvisor, for CPU and memory"),
+    "kube-state-metrics": (promql.RESTARTS, "scrape kube-state-metrics, for restarts"),
+}
+_NAMES_SHOWN = 15
+
+
+class Check(NamedTuple):
+    level: Literal["ok", "note", "warning", "problem"]
+    subject: str
+    finding: str
+    fix: str = ""
+
+
+async def run_checks(settings: Settings) -> list[Check]:
+    sources = settings.sources_for(settings.served[0])
+    async with open_store(settings) as store:
+        checks = [check async for check in _redis(store)]
+        checks += [check async for check in _streams(store, settings.max_leads)]
+        engine = (await journal_at(store, settings, await store.cursor())).engine
+        checks += _last_events(await store.source_times(), engine)
+        checks += [check async for check in _polled(sources)]
+        alerted = {lead["symptom"] or "" for _, lead in await store.recent_leads(200)}
+    return [*checks, *_names(engine, alerted - {""}, sources)]
+
+
+def _age(ts: float) -> str:
+    return f"{format_duration(time.time() - ts)} ago"
+
+
+async def _redis(store: Store) -> AsyncIterator[Check]:
+    redis = store.redis
+    node = (
+        {"target_nodes": redis.get_node_from_key(store.keys.events)}
+        if isinstance(redis, RedisCluster)
+        else {}
+    )
+    try:
+        info = await redis.info(**node)
+        yield Check(
+            "ok", "Redis", f"version {info['redis_version']}, using {info['used_memory_human']}"
+        )
+        if info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"):
+            yield Check(
+                "problem",
+                "eviction",
+                "a full Redis may delete whole streams",
+                "set `maxmemory-policy noeviction`",
+            )
+        if 0 < 0.9 * info["maxmemory"] < info["used_memory"]:
+            yield Check(
+                "problem",
+                "memory",
+                "Redis is nearly full",
+                "raise `maxmemory`, or lower `retention_mb`",
+            )
+        if not info["aof_enabled"]:
+            finding = "AOF is off, so a Redis restart loses alerts and all that was learned"
+            yield Check("warning", "persistence", finding, "set `appendonly yes`")
+        elif (await redis.config_get("appendfsync", **node))["appendfsync"] != "always":
+            finding = "AOF is on, but a power cut can lose the latest writes"
+            yield Check("note", "persistence", finding, "set `appendfsync always`")
+        else:
+            yield Check("ok", "persistence", "AOF, synced on every write")
+    except ResponseError:
+        yield Check(
+            "note",
+            "persistence",
+            "this user may not read the settings",
+            "check `appendonly yes` yourself",
+        )
+
+
+async def _streams(store: Store, max_leads: int) -> AsyncIterator[Check]:
+    redis, keys = store.redis, store.keys
+    if leader := await redis.get(keys.lease):
+        yield Check("ok", "worker", f"{leader.decode()} leads {keys.prefix}")
+    else:
+        yield Check(
+            "problem",
+            "worker",
+            f"none leads the prefix {keys.prefix}",
+            "start `blamerank run` on it",
+        )
+    waiting = await redis.xrange(keys.events, b"(" + await store.cursor(), count=1)
+    if waiting and time.time() - added_at(waiting[0][0]) > 30:
+        finding = f"an entry from {_age(added_at(waiting[0][0]))} is still unprocessed"
+        yield Check("problem", "lag", finding, "see the worker's log")
+    if dead := await redis.xrevrange(keys.dead, count=1):
+        reason = dead[0][1].get(b"reason", b"").decode(errors="replace")
+        finding = f"{await redis.xlen(keys.dead):,} entries; the last, {_age(added_at(dead[0][0]))}: {reason}"
+        yield Check(
+            "warning", "rejected", finding, f"read them with `XREVRANGE {keys.dead} + - COUNT 10`"
+        )
+    if await redis.exists(keys.damaged):
+        yield Check(
+            "warning",
+            "checkpoint",
+            "a damaged one was set aside",
+            f"once examined, `DEL {keys.damaged}`",
+        )
+    if await redis.xlen(keys.leads) > 2 * max_leads:
+        fix = (
+            f"find it with `XINFO GROUPS {keys.leads}`; restart its reader, or `XGROUP DESTROY` it"
+        )
+        yield Check(
+            "warning", "leads", "a consumer group is far behind, so they cannot be trimmed", fix
+        )
+
+
+def _last_events(times: dict[str, float], engine: Engine) -> Iterator[Check]:
+    for source, ts in sorted(times.items()):
+        if not engine.system.sources.get(source):
+            yield Check("ok", source, f"last event {_age(ts)}")
+    for source, problem in engine.system.sources.items():
+        if problem:
+            yield Check(
+                "problem",
+                source,
+                f"the worker finds it down: {problem}",
+                "check its URL and credentials",
+            )
+    for hook, fix in _HOOKS.items():
+        if hook not in times:
+            yield Check("note" if hook == "git" else "warning", hook, "no webhook has arrived", fix)
+    counts, now = engine.counts(), engine.clock.now
+    if now is None:
+        yield Check(
+            "warning",
+            "samples",
+            "none have arrived",
+            "set `prometheus.url`, or publish sample events",
+        )
+    elif time.time() - now > 900:
+        yield Check("warning", "samples", f"the last is from {_age(now)}", "check their source")
+    else:
+        yield Check(
+            "ok",
+            "samples",
+            f"{counts.series} series of {counts.services} services, the last {_age(now)}",
+        )
+    if not counts.edges:
+        yield Check(
+            "warning", "call graph", "no edges", "export service-graph metrics, or set `topology`"
+        )
+
+
+async def _polled(config: SourcesConfig) -> AsyncIterator[Check]:
+    for source in polled_sources(config):
+        try:
+            poll = await source.poll(time.time() - 2 * source.step_s - 2, time.time())
+        except SourceError as error:
+            yield Check(
+                "problem",
+                source.name,
+                f"cannot be read from here: {error}",
+                f"check `{source.name}.url` and its credentials",
+            )
+            continue
+        finally:
+            await source.aclose()
+        if poll.problem:
+            yield Check(
+                "problem", source.name, poll.problem, "check the tenant, and `prometheus.queries`"
+            )
+        if isinstance(source, PrometheusSource):
+            for subject, (metric, fix) in _METRICS.items():
+                if metric in source.metrics:
+                    yield Check("ok", "metrics", f"{subject} found ({metric})")
+                else:
+                    yield Check("warning", "metrics", f"no {subject} ({metric})", fix)
+        else:
+            yield Check("ok", source.name, f"{len(poll.edges or ())} edges")
+
+
+def _names(engine: Engine, alerted: set[str], config: SourcesConfig) -> Iterator[Check]:
+    system, layout = engine.system, engine.system.layout
+    if not layout.names:
+        return
+    changes = [change for change in system.changes.changes if change.kind != "commit"]
+    deployed = {system.resolve(name, c.namespace) for c in changes for name in c.services}
+    requests = {key.service for key in layout.keys if kind_of(key.kpi) in (ERRORS, LATENCY)}
+    resources = {key.service for key in layout.keys if kind_of(key.kpi) in (CPU, MEMORY)}
+    checks = [
+        *_unmatched("an alert", alerted - layout.index.keys(), layout.names),
+        *_unmatched("a deploy", deployed - layout.index.keys(), layout.names),
+        *_unmatched(
+            "an alias", set(config.names.aliases.values()) - layout.index.keys(), layout.names
+        ),
+    ]
+    for traced in sorted(requests - resources):
+        # Databases have no pods, so only a likely twin is worth reporting.
+        for pod in get_close_matches(traced.lower(), sorted(resources - requests), 1, 0.7):
+            finding = f"the traces of {traced!r} and the pods of {pod!r} may be one service"
+            checks.append(Check("warning", "names", finding, _alias(pod, traced)))
+    yield from checks[:_NAMES_SHOWN] or [
+        Check("ok", "names", "every alert and deploy names a known service")
+    ]
+
+
+def _unmatched(what: str, names: Iterable[str], known: list[str]) -> Iterator[Check]:
+    for name in sorted(names)[:_NAMES_SHOWN]:
+        meant = get_close_matches(name, known, 1) or ["its name in the metrics"]
+        yield Check(
+            "warning",
+            "names",
+            f"{what} names {name!r}, which matches no service",
+            _alias(name, meant[0]),
+        )
+
+
+def _alias(name: str, service: str) -> str:
+    return f'under [names.aliases], add "{name}" = "{service}"'

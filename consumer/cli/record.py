@@ -1,0 +1,63 @@
+"""`blamerank record`."""
+
+import re
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from consumer.cli.display import note, progress
+from consumer.cli.options import ConfigOption, PrefixOption, RedisOption
+from consumer.errors import BlamerankError, InvalidEventError
+from consumer.events import parse_time
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(help="The recording to write; gzipped if it ends in .gz.")
+    ],
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Unix seconds, RFC 3339, or an age: 30m, 2h.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Like --since.")] = None,
+    redis: RedisOption = None,
+    prefix: PrefixOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Save a time range of the live stream, with the state to replay it to the same leads."""
+    import asyncio
+
+    from consumer import recording
+    from consumer.settings import load_settings
+    from consumer.streams.recorder import record
+    from consumer.streams.store import open_store
+
+    settings = load_settings(config, redis=redis, prefix=prefix)
+    span = _time("--since", since), _time("--until", until)
+
+    async def save() -> int:
+        count = 0
+        async with open_store(settings) as store:
+            with recording.writing(file) as write, progress("Recording"):
+                async for item in record(store, settings, *span):
+                    write(item)
+                    count += not isinstance(item, recording.SavedState)
+                if not count:
+                    raise BlamerankError(f"{store.keys.events} has no events in that range")
+        return count
+
+    note(f"Wrote {asyncio.run(save()):,} events. Rank them with: blamerank replay {file}")
+
+
+def _time(option: str, value: str | None) -> float | None:
+    if value is None:
+        return None
+    if age := re.fullmatch(r"-?(\d+(?:\.\d+)?)([smhd])", value.strip()):
+        return time.time() - float(age[1]) * _UNITS[age[2]]
+    try:
+        return parse_time(value)
+    except InvalidEventError as error:
+        raise BlamerankError(f"{option}: {error}; an age such as 30m also works") from None

@@ -1,0 +1,102 @@
+"""The three ways to replay a recording: in process, to a running service, to a throwaway one."""
+
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from consumer import recording
+from consumer.cli.compiling import ensure_compiled
+from consumer.cli.display import note
+from consumer.cli.logs import configure_logs
+from consumer.engine.limits import Refusal
+from consumer.events import Event
+from consumer.leads import IncidentView, Lead
+from consumer.recording import Item, Player, SavedState
+from consumer.settings import Settings
+from consumer.sources.configured import static_topology
+from consumer.sources.decode import Decoder
+
+_REFUSALS_SHOWN = 10
+
+
+class Replay:
+    def __init__(
+        self, settings: Settings, skip_invalid: bool, on_lead: Callable[[Lead], None]
+    ) -> None:
+        self._settings, self._on_lead = settings, on_lead
+        self._sources = settings.sources_for(settings.served[0])
+        self._on_invalid = note if skip_invalid else recording.fail
+
+    def in_process(self, path: Path, on_view: Callable[[IncidentView], None] | None = None) -> None:
+        player, leads, refused = self._player(), 0, 0
+        with path.open("rb"):  # a missing file should not wait for the compiler
+            ensure_compiled(self._settings.profile)
+        if self._sources.topology:
+            player.engine.apply(static_topology(self._sources, 0.0))
+
+        def items() -> Iterator[Item]:
+            for item in self._read(path):
+                yield item
+                # Views are taken as it goes, while the windows still hold their samples.
+                if on_view is not None and player.engine.desk.touched:
+                    for view in player.engine.take_views()[0]:
+                        on_view(view)
+
+        for output in player.play(items()):
+            if not isinstance(output, Refusal):
+                self._on_lead(output)
+                leads += 1
+            elif (refused := refused + 1) <= _REFUSALS_SHOWN:
+                note(f"{path}: left out an event at {output.event.ts:.0f}: {output.reason}")
+        refused += len(player.engine.clock.held)
+        if refused:
+            note(f"{path}: {refused:,} mistimed or over-limit events were left out in all")
+        if not leads:
+            note(f"{path} has no firing alert, so there are no leads")
+
+    async def to_service(self, path: Path, speed: float | None) -> None:
+        from consumer.streams.republish import publish
+        from consumer.streams.store import open_store
+
+        async with open_store(self._settings) as store:
+            if self._check(path):
+                note(f"{path}: its saved state is not sent, since the service has its own")
+            count = await publish(store, self._events(path), speed)
+        note(f"Published {count:,} events to {store.keys.events}. See: blamerank leads")
+
+    async def to_throwaway(self, path: Path, speed: float | None) -> None:
+        from consumer.engine import checkpoint
+        from consumer.streams.connection import connect
+        from consumer.streams.republish import through_throwaway
+        from consumer.streams.store import redis_url
+
+        async with connect(redis_url(self._settings)) as connection:
+            player, saved = self._player(), self._check(path)
+            list(player.play(saved[:1]))
+            settings = self._settings.model_copy(update=asdict(player.engine.settings))
+            configure_logs(logging.ERROR)
+            ensure_compiled(settings.profile)
+            state = checkpoint.dump(player.engine)
+            await through_throwaway(
+                connection, settings, self._events(path), self._on_lead, state, speed
+            )
+
+    def _player(self) -> Player:
+        chosen = self._settings.model_fields_set
+        engine = self._settings.engine
+        return Player(
+            engine, **{name: value for name, value in asdict(engine).items() if name in chosen}
+        )
+
+    def _read(self, path: Path) -> Iterator[Item]:
+        return recording.read(path, Decoder(self._sources), self._on_invalid)
+
+    def _check(self, path: Path) -> list[SavedState]:
+        """Read it through first, so that a bad line does not leave half of it published."""
+        return [item for item in self._read(path) if isinstance(item, SavedState)]
+
+    def _events(self, path: Path) -> Iterator[Event]:
+        items = recording.read(path, Decoder(self._sources), lambda _: None)
+        return (item for item in items if not isinstance(item, SavedState))

@@ -1,0 +1,13 @@
+"""`blamerank schema`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from consumer.cli.display import print_json
+from consumer.schemas import event_schema, lead_schema
+
+
+def command(of: Annotated[Literal["event", "lead"], typer.Argument(help="Which format.")]) -> None:
+    """Print the JSON Schema of events or of leads."""
+    print_json(event_schema() if of == "event" else lead_schema())

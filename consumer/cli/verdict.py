@@ -1,0 +1,32 @@
+"""`blamerank verdict`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from consumer.cli.display import out, plain
+from consumer.cli.options import ConfigOption, PrefixOption, RedisOption
+
+
+def command(
+    incident: Annotated[
+        str, typer.Argument(help="The id of an incident, or of one of its alerts.")
+    ],
+    root_cause: Annotated[str, typer.Argument(help="The service that was at fault.")],
+    note: Annotated[str | None, typer.Option(help="What it was, for the next time.")] = None,
+    redis: RedisOption = None,
+    prefix: PrefixOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Record the confirmed cause of an incident. A second verdict corrects the first."""
+    import asyncio
+
+    from consumer.settings import load_settings
+    from consumer.streams.store import open_store
+
+    async def send() -> str:
+        async with open_store(load_settings(config, redis=redis, prefix=prefix)) as store:
+            return await store.confirm(incident, root_cause, note, time.time())
+
+    out.print(plain(f"Recorded {root_cause} as the cause of {asyncio.run(send())}."))

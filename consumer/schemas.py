@@ -1,0 +1,33 @@
+"""JSON Schemas of the two wire formats, generated from their types."""
+
+from typing import Any
+
+import msgspec
+
+from consumer.events import MAX_TS, Event
+from consumer.leads import Lead
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def event_schema() -> dict[str, Any]:
+    """One event, as a stream entry or a line of a recording holds it."""
+    schema = msgspec.json.schema(Event)
+    time = [
+        {"type": "number", "minimum": 0, "maximum": MAX_TS},
+        {"type": "string", "format": "date-time"},
+    ]
+    # The types hold what parsing leaves, and parsing also reads RFC 3339.
+    for event in schema["$defs"].values():
+        event["properties"]["ts"] = {"anyOf": time}
+    schema["$defs"]["Alert"]["properties"]["starts_at"] = {"anyOf": [*time, {"type": "null"}]}
+    schema["$defs"]["Verdict"]["anyOf"] = [
+        {"required": ["alert_id"]},
+        {"required": ["incident_id"]},
+    ]
+    return _DIALECT | {"title": "blamerank event"} | schema
+
+
+def lead_schema() -> dict[str, Any]:
+    """One message of the leads stream."""
+    return _DIALECT | {"title": "blamerank lead"} | msgspec.json.schema(Lead)

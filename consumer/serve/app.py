@@ -1,0 +1,123 @@
+"""The HTTP service of a worker."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from consumer.errors import BlamerankError
+from consumer.serve.access import Access, Address
+from consumer.serve.hooks import hook_routes
+from consumer.serve.mcp_server import build_server, http_app
+from consumer.serve.pages import page_routes
+from consumer.settings import Settings
+from consumer.streams.connection import REDIS_ERRORS
+from consumer.streams.worker import Worker
+
+_PING_S = 2.0
+
+
+class _ForReaders:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        allowed = self._access.may_read(Headers(scope=scope))
+        challenge = {"WWW-Authenticate": 'Basic realm="blamerank"'}
+        refusal = PlainTextResponse("This needs the token (BLAMERANK_TOKEN).\n", 401, challenge)
+        await (self._app if allowed else refusal)(scope, receive, send)
+
+
+def build_app(worker: Worker, settings: Settings, access: Access) -> Starlette:
+    """Each prefix is under `/p/PREFIX`, and the first also at the root."""
+    guard = [Middleware(_ForReaders, access=access)]
+    routes: list[BaseRoute] = [*_health_routes(worker)]
+    mcp_apps = []
+    for prefix, store in worker.stores.items():
+        mcp_apps.append(http_app(build_server(store, settings.allow_verdicts)))
+        own = [
+            *hook_routes(store, settings.sources_for(prefix), access, worker.metrics),
+            *page_routes(store, guard),
+            Route("/mcp", mcp_apps[-1], middleware=guard),
+        ]
+        # Starlette would read the braces of a hash tag as a path parameter.
+        routes.append(Mount(f"/p/{prefix.replace('{', '').replace('}', '')}", routes=own))
+        routes += own if len(mcp_apps) == 1 else []
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for app in mcp_apps:
+                await stack.enter_async_context(app.router.lifespan_context(app))
+            yield
+
+    def unavailable(_: Request, __: Exception) -> Response:
+        return PlainTextResponse("Redis is not answering.\n", 503)
+
+    return Starlette(
+        routes=routes,
+        lifespan=lifespan,
+        exception_handlers=dict.fromkeys(REDIS_ERRORS, unavailable),
+    )
+
+
+def _health_routes(worker: Worker) -> list[Route]:
+    async def healthz(_: Request) -> Response:
+        """Alive. Redis being down is no reason to restart the worker."""
+        hung = worker.hung()
+        return JSONResponse({"alive": not hung, "hung": hung}, 503 if hung else 200)
+
+    async def readyz(_: Request) -> Response:
+        """An alert sent now would be taken, and answered without waiting for the compiler."""
+        ready, states = worker.ready, worker.states()
+        for prefix, store in worker.stores.items():
+            try:
+                await asyncio.wait_for(store.cursor(), _PING_S)
+            except REDIS_ERRORS:
+                ready, states[prefix] = False, "waiting for Redis"
+        return JSONResponse({"ready": ready, "prefixes": states}, 200 if ready else 503)
+
+    async def metrics(_: Request) -> Response:
+        return Response(
+            generate_latest(worker.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the worker handles them, and stops this server last
+
+
+@asynccontextmanager
+async def serving(app: Starlette, address: Address) -> AsyncIterator["asyncio.Task[None]"]:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        raise BlamerankError(
+            f"cannot listen on {address.host}:{address.port}: {error.strerror}"
+        ) from None
+    # No access log: a query string may hold a secret.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
+    )
+    server = _Server(config)
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield running
+    finally:
+        server.should_exit = True
+        await running

@@ -1,0 +1,30 @@
+"""The sources that the settings ask for."""
+
+from consumer.events import SourceStatus
+from consumer.sources.config import SourcesConfig
+from consumer.sources.names import Names
+from consumer.sources.polling import Source
+
+POLLED = ("prometheus", "falkordb")
+
+
+def polled_sources(config: SourcesConfig) -> list[Source]:
+    """Imported on demand, so that a worker without them stays small."""
+    names = Names(config.names)
+    sources: list[Source] = []
+    if config.prometheus:
+        from consumer.sources.prometheus import PrometheusSource
+
+        sources.append(PrometheusSource(config.prometheus, names))
+    if config.falkordb:
+        from consumer.sources.falkordb import FalkorSource
+
+        wanted = config.falkordb.error_rates
+        rates = config.prometheus is None if wanted is None else wanted
+        sources.append(FalkorSource(config.falkordb, names, rates))
+    return sources
+
+
+def static_topology(config: SourcesConfig, ts: float) -> SourceStatus:
+    edges = {(caller, callee) for caller, callees in config.topology.items() for callee in callees}
+    return SourceStatus(ts, "topology", "up", edges=tuple(sorted(edges)))

@@ -1,0 +1,65 @@
+"""What polled sources have in common: the loop, and reporting their own health as events."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import structlog
+from msgspec.structs import replace
+
+from consumer.errors import SourceError
+from consumer.events import Event, SourceStatus
+
+_log = structlog.get_logger()
+_RETRY_S = 5.0
+
+
+class Poll(NamedTuple):
+    """`until` is where the next poll starts. With a `problem`, the events are incomplete."""
+
+    events: Sequence[Event]
+    until: float
+    behind: bool = False
+    problem: str = ""
+    edges: tuple[tuple[str, str], ...] | None = None
+    homes: dict[str, str] | None = None
+
+
+class Source(Protocol):
+    name: str
+    step_s: float
+
+    async def poll(self, since: float, now: float) -> Poll: ...
+
+    async def aclose(self) -> None: ...
+
+
+async def keep_polling(
+    source: Source,
+    since: float,
+    may_poll: Callable[[], Awaitable[None]],
+    publish: Callable[[Sequence[Event], float], Awaitable[None]],
+) -> None:
+    """Poll until cancelled, or until `may_poll` or `publish` raises."""
+    reported = None
+    while True:
+        await may_poll()
+        now, wait_s = time.time(), source.step_s
+        try:
+            poll = await source.poll(since, now)
+        except SourceError as error:
+            poll, wait_s = Poll([], since, problem=str(error)), min(wait_s, _RETRY_S)
+        state = SourceStatus(0.0, source.name, "up", None, poll.edges, poll.homes or None)
+        if poll.problem:
+            state = replace(state, status="down", detail=poll.problem)
+        if reported is None or state.detail != reported.detail:
+            say = _log.warning if poll.problem else _log.info
+            say(f"source is {state.status}", source=source.name, detail=state.detail)
+        news = [] if state == reported else [replace(state, ts=now)]
+        if news or poll.events:
+            await publish([*news, *poll.events], poll.until)
+        reported, since = state, poll.until
+        if not poll.behind:
+            # Wake just after the next step's samples can be had.
+            await asyncio.sleep(wait_s - (time.time() - 1.05) % wait_s)

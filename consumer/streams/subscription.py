@@ -1,0 +1,80 @@
+"""The batched FastStream subscriber on the events stream."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from faststream import AckPolicy
+from faststream.message import StreamMessage
+from faststream.redis import RedisBroker, StreamSub
+from faststream.redis.configs.state import ConnectionState
+
+from consumer.streams.journal import BATCH, Fields
+from consumer.streams.keys import GROUP
+from consumer.streams.store import Store
+
+_BLOCK_MS = 1000  # well under the socket timeout
+
+
+class _Borrowed(ConnectionState[Any]):
+    """Lends FastStream the worker's client, so one set of options covers every kind of server."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._client, self._connected = client, True
+
+    async def connect(self) -> Any:
+        return self._client
+
+    async def disconnect(self) -> None:
+        """The worker closes it."""
+
+
+async def _unparsed(batch: Any) -> StreamMessage[Any]:
+    """The default parser drops fields, and fails a whole batch over one entry that is not UTF-8."""
+    return StreamMessage(raw_message=batch, body=b"", message_id="batch", correlation_id="batch")
+
+
+async def _undecoded(message: StreamMessage[Any]) -> Any:
+    return message.raw_message
+
+
+@asynccontextmanager
+async def subscribed(
+    store: Store, consumer: str, handle: Callable[[list[bytes], list[Fields]], Awaitable[None]]
+) -> AsyncIterator[None]:
+    """The group must exist already: FastStream would create it at the stream's end.
+
+    FastStream logs and drops whatever `handle` raises, and acknowledging is left to `handle`.
+    """
+
+    class Broker(RedisBroker):
+        def _make_connection_state(self, *_: Any, **__: Any) -> ConnectionState[Any]:
+            return _Borrowed(store.redis)
+
+    plain: dict[str, Any] = {"logger": None, "serializer": None, "apply_types": False}
+    broker = Broker(graceful_timeout=0.01, **plain)
+    stream = StreamSub(
+        store.keys.events,
+        group=GROUP,
+        consumer=consumer,
+        batch=True,
+        max_records=BATCH,
+        polling_interval=_BLOCK_MS,
+    )
+
+    @broker.subscriber(
+        stream=stream,
+        parser=_unparsed,
+        decoder=_undecoded,
+        ack_policy=AckPolicy.MANUAL,
+        no_reply=True,
+    )
+    async def on_batch(batch: Any) -> None:
+        await handle(batch["message_ids"], batch["data"])
+
+    try:
+        await broker.start()
+        yield
+    finally:
+        await broker.stop()
