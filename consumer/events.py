@@ -134,7 +134,7 @@ def load_json(data: bytes) -> Any:
             json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
             raise InvalidEventError(f"not valid JSON: {error}") from None
-    if len(data) > 256 or data.count(b"[") > 8:
+    if data.count(b"{") + data.count(b"[") > MAX_NESTING:
         _check_nesting(value)
     return value
 

@@ -13,9 +13,17 @@ def flatten(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def text_cost(text: str) -> int:
+    """A line's size in bytes, those beyond ASCII counted double: each can be a token of its own."""
+    return 2 * len(text.encode()) - len(text.encode("ascii", "ignore")) + 1
+
+
 def quote(text: str, limit: int = 200) -> str:
     """Flattened text in double quotes, unable to close them or to open a fence or a tag."""
-    quoted = orjson.dumps(flatten(text, limit)).decode()
+    text = flatten(text, limit)
+    while text_cost(text) > 2 * limit:
+        text = flatten(text, len(text) * 3 // 4)
+    quoted = orjson.dumps(text).decode()
     return quoted.replace("`", "'").replace("<", "\u2039").replace(">", "\u203a")
 
 

@@ -1,7 +1,7 @@
 """The parts of a lead in plain words. Outside text comes out quoted, flattened and capped."""
 
 from consumer.leads import REPORTING, Candidate, ChangeRef, Evidence, Lead, SimilarIncident
-from consumer.text import format_duration, format_time, format_value, mention, quote
+from consumer.text import format_duration, format_time, format_value, mention, quote, text_cost
 
 # Under 600 tokens, even for text as dense as hashes and decimals.
 _PROMPT_BYTES = 1300
@@ -123,8 +123,3 @@ def prompt_for(lead: Lead) -> str:
             lines.append(note)
             room -= text_cost(note)
     return "\n".join(lines)
-
-
-def text_cost(text: str) -> int:
-    """Bytes, with those beyond ASCII counted double: each can be a token of its own."""
-    return len(text) + 1 if text.isascii() else 2 * len(text.encode()) + 1

@@ -7,7 +7,7 @@ import numpy as np
 from scoring.bocpd import change_points
 from scoring.compiled import Floats, Ints, kernel
 from scoring.kpis import GENERIC, RATE
-from scoring.rise import MIN_BASELINE, best_split, is_return, jitter
+from scoring.rise import best_split, is_return, jitter, least_baseline
 from scoring.robust import quantile
 from scoring.scales import FLOOR
 from scoring.scene import Series
@@ -121,7 +121,7 @@ def standardised(levels: Floats, floor: float, side: float) -> Floats:
 @kernel
 def _worth(scaled: Floats, point: int) -> float:
     """How far the series stays up from a change point on, if it rises right there."""
-    if point < MIN_BASELINE:
+    if point < least_baseline(len(scaled)):
         return 0.0
     before = quantile(scaled[max(point - _RECENT, 0) : point], 0.5, np.empty(_RECENT))
     if scaled[point] <= max(before, scaled[point - 1]):

@@ -8,7 +8,6 @@ import numpy as np
 from scoring.compiled import Floats, kernel
 from scoring.robust import quantile
 
-MIN_BASELINE = 2
 SLACK = 2.0  # spreads above the baseline at which a sample starts to count
 _CAP = 6.0  # and at which it counts in full
 _RARE = 7.0  # nats, for a sample unlike any in the baseline
@@ -34,6 +33,12 @@ def no_rise() -> Rise:
 
 
 @kernel
+def least_baseline(count: int) -> int:
+    """The first few samples of a long series are no baseline: a new rate starts with a ramp."""
+    return min(max(count // 5, 2), _SETTLED)
+
+
+@kernel
 def jitter(levels: Floats, floor: float) -> float:
     """The noise, from successive differences, which a change of level barely touches."""
     steps, total, clipped = max(len(levels) - 1, 1), 0.0, 0.0
@@ -56,7 +61,7 @@ def best_split(levels: Floats, weights: Floats, sums: Floats) -> tuple[int, floa
     for at in range(count):
         sums[at + 1] = sums[at] + levels[at]
     split, best = count, 0.0
-    for at in range(MIN_BASELINE, count):
+    for at in range(least_baseline(count), count):
         before, after = min(at, _LOCAL), count - at
         gap = (sums[count] - sums[at]) * before - (sums[at] - sums[at - before]) * after
         rise, shrink = weights[at] * gap, (before + 1.0) * (after + 1.0)
@@ -75,7 +80,7 @@ def rise_from(levels: Floats, split: int, calm: int, floor: float, scratch: Floa
     known = min(split, max(calm, _SETTLED))
     centre, spread = _baseline(levels[:known], floor, scratch)
     start = split
-    while start > MIN_BASELINE and levels[start - 1] > centre + 1.5 * SLACK * spread:
+    while start > least_baseline(len(levels)) and levels[start - 1] > centre + 1.5 * SLACK * spread:
         start -= 1  # a split lands mid-way up a ramp
     if start < known:
         centre, spread = _baseline(levels[:start], floor, scratch)
@@ -134,7 +139,7 @@ def _baseline(levels: Floats, floor: float, scratch: Floats) -> tuple[float, flo
         if at < count:
             normal[kept] = levels[at]
             kept += 1
-    normal = normal[:kept] if kept >= MIN_BASELINE else levels
+    normal = normal[:kept] if kept >= 2 else levels
     centre = quantile(normal, 0.5, scratch)
     near = (quantile(normal, 0.75, scratch) - centre) / 0.674
     far = (quantile(normal, 0.9, scratch) - centre) / 1.282

@@ -21,7 +21,8 @@ from scoring.scales import FLOOR, from_level, offset_of, to_level
 from scoring.scene import Series, Shifts
 from scoring.tuning import Tuning
 
-_LEAD_S = 120.0  # how long a cause may move before the rest, at half its weight
+_LEAD_S = 60.0  # how long a cause may move before the rest, at no cost
+_FADE_S = 120.0  # and how much longer at half its weight
 _CERTAIN = 20.0  # nats
 _RECURRING = 0.1  # what is left of a shift that happens every day at this hour
 
@@ -45,7 +46,8 @@ def measure(
         longest = max(longest, series.starts[i + 1] - series.starts[i])
     scratch, flipped, weights = np.empty(2 * longest), np.empty(longest), np.empty(longest)
     newborn = _newborn(series, onset, step)
-    span_s = max(_LEAD_S, 2.0 * step)
+    span_s = max(_FADE_S, 2.0 * step)
+    over_s = min(span_s, 8.0 * step)  # a recovery shows within a few samples, however close
 
     for i in range(count):
         start, end, kind = series.starts[i], series.starts[i + 1], series.kind[i]
@@ -56,7 +58,9 @@ def measure(
         calm = 0
         for at in range(len(times)):
             calm += times[at] < onset
-            weights[at] = _fade(max(onset - step - times[at], times[at] - began - span_s), span_s)
+            weights[at] = _fade(
+                max(onset - step - _LEAD_S - times[at], times[at] - began - span_s), span_s
+            )
 
         if newborn[i]:
             rise = _birth(own, kind, floor, scratch)
@@ -78,7 +82,7 @@ def measure(
         # What moved long before the incident, or was over before the alert, is another story.
         weight = weights[rise.first]
         if rise.size > 0.0:
-            weight *= _fade(min(began, times[-1] + step) - times[rise.last - 1] - step, span_s)
+            weight *= _fade(min(began, times[-1] + step) - times[rise.last - 1] - step, over_s)
             weight *= _fade(onset - times[-1] - step, span_s)
         if kind != RATE and tuning.leaks > 0.0:
             leak = steady_growth(own, floor, scratch)

@@ -10,12 +10,25 @@ import pytest
 import redis
 from hypothesis import settings
 
-from tests.servers import redis_server
+from consumer.cli.compiling import ensure_compiled
+from tests.servers import Worker, redis_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 INCIDENTS = Path(__file__).parents[2] / "shared" / "incidents"
+
+
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):  # once, before the tests fan out
+        ensure_compiled("default")
+        ensure_compiled("paper")
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path, monkeypatch):
+    """No test may find, or start, the user's private Redis."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")
@@ -26,13 +39,19 @@ def redis_url(tmp_path_factory):
 
 @pytest.fixture
 def client(redis_url):
-    with redis.Redis.from_url(redis_url) as connection:
+    with redis.Redis.from_url(redis_url, protocol=2) as connection:
         yield connection
 
 
 @pytest.fixture
 def prefix():
     return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def worker(tmp_path, redis_url, prefix):
+    """Make a `blamerank run` on the test's prefix; `with` starts it."""
+    return lambda *args, **settings: Worker(tmp_path, redis_url, prefix, *args, **settings)
 
 
 @pytest.fixture(scope="session")

@@ -51,8 +51,8 @@ class Stage:
             at = self.rng.uniform(ONSET - 900, self.alert_at)
             self.world.deploy(self.pick(self.world.services, self.cause), at)
 
-    def done(self, symptom=None):
-        self.world.alert(symptom or self.entry, self.alert_at)
+    def done(self, symptom=None, **fields):
+        self.world.alert(symptom or self.entry, self.alert_at, **fields)
         return self.world.events(), self.cause
 
 
@@ -211,6 +211,36 @@ def new_service(*args):
     return stage.done()
 
 
+def two_faults_and_the_alert_names_one(*args):
+    stage = Stage(*args)
+    stage.cause, other = stage.rng.choice(stage.world.calls[stage.entry], 2, replace=False).tolist()
+    stage.world.inject("errors", stage.cause, 0.4, ONSET)
+    stage.world.inject("delay", other, 0.4, ONSET)
+    return stage.done(kpi="error_ratio")
+
+
+def cascade_without_topology(*args):
+    """Three services slow down alike, one after the other."""
+    stage = Stage(*args, edge_kpis=False)
+    leaves = [name for name in stage.world.services if not stage.world.calls.get(name)]
+    chain = stage.rng.choice(leaves, 3, replace=False).tolist()
+    for lag, name in zip((90, 30, 0), chain, strict=True):
+        stage.world.inject("memory", name, 1.5, ONSET - lag)
+    stage.cause = chain[0]
+    events, cause = stage.done()
+    return [event for event in events if not isinstance(event, Edge)], cause
+
+
+def slow_sender(*args):
+    """Its callees' own timers rise too, later and by less, as they wait for its requests."""
+    stage = Stage(*args, edge_kpis=False)
+    stage.cause = stage.inner()
+    stage.world.inject("delay", stage.cause, 6.0, ONSET - 30)
+    for callee in stage.world.calls[stage.cause]:
+        stage.world.inject("delay", callee, 0.8, ONSET + 15)
+    return stage.done()
+
+
 SCENARIOS = [
     bad_deploy_among_harmless,
     fault_among_harmless_deploys,
@@ -231,4 +261,7 @@ SCENARIOS = [
     symptom_is_the_cause,
     no_topology,
     new_service,
+    two_faults_and_the_alert_names_one,
+    cascade_without_topology,
+    slow_sender,
 ]

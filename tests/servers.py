@@ -1,21 +1,22 @@
 """Real servers for tests, on loopback."""
 
+import os
 import shutil
-import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
+import httpx
+import orjson
+import pytest
 import redis
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from consumer.streams.private import find_program, free_port
 
 
-def wait_for(condition, timeout_s=60):
+def wait_for(condition, timeout_s=90):
     """Poll until `condition()` is truthy, and return it."""
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
@@ -24,23 +25,138 @@ def wait_for(condition, timeout_s=60):
     return result
 
 
-def answers(url):
+def need(*names):
+    """The path of an optional program. CI installs them all, so there it may not be missing."""
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        (pytest.fail if os.environ.get("BLAMERANK_TEST_ALL") else pytest.skip)(f"needs {names[0]}")
+    return found
+
+
+def status_of(url, **options):
     try:
-        with redis.Redis.from_url(url) as connection:
-            return connection.ping()
-    except redis.RedisError:
+        return httpx.get(url, timeout=5, trust_env=False, **options).status_code
+    except httpx.TransportError:
+        return None
+
+
+class Process:
+    """A server that a test may kill and start again. Its output goes to `log`."""
+
+    def __init__(self, command, log, env=None):
+        self.command, self.log, self.env = [str(part) for part in command], Path(log), env or {}
+        self.process = None
+
+    def is_up(self):
+        return True
+
+    def spawn(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, env=os.environ | self.env, cwd=self.log.parent
+            )
+        return self
+
+    def start(self):
+        self.spawn()
+        wait_for(lambda: self.process.poll() is not None or self.is_up(), 180)
+        assert self.process.poll() is None, self.output()
+        return self
+
+    def kill(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class RedisServer(Process):
+    def __init__(self, folder, *options, program=None, port=None):
+        program = program or find_program()
+        assert program, "the tests need redis-server or valkey-server 7+: run scripts/setup.py"
+        folder.mkdir(exist_ok=True)
+        self.port = port or free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.client = redis.Redis("127.0.0.1", self.port, protocol=2, retry=None)
+        base = ["--bind", "127.0.0.1", "--port", self.port, "--dir", folder]
+        leading = [
+            option
+            for option in options
+            if str(option).endswith(".conf") and Path(option).is_absolute()
+        ]
+        rest = [option for option in options if option not in leading]
+        super().__init__([program, *leading, *base, *rest], folder / "server.log")
+
+    def is_up(self):
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+        except redis.RedisError:
+            return False
+
+
+class Worker(Process):
+    """`blamerank run`, with HTTP on a free port. Other keywords are settings."""
+
+    def __init__(self, folder, url, prefix, *args, entry=("-m", "blamerank"), **settings):
+        port = free_port()
+        self.http = f"http://127.0.0.1:{port}"
+        command = [sys.executable, *entry, "run", "--redis", url, "--listen", f"127.0.0.1:{port}"]
+        env = {f"BLAMERANK_{k.upper()}": str(v) for k, v in ({"lease_s": 1} | settings).items()}
+        super().__init__([*command, "--prefix", prefix, *args], folder / f"worker-{port}.log", env)
+
+    def is_up(self):
+        return status_of(f"{self.http}/readyz") == 200
+
+    def get(self, path, **options):
+        return httpx.get(self.http + path, timeout=30, trust_env=False, **options)
+
+    def post(self, path, **options):
+        return httpx.post(self.http + path, timeout=30, trust_env=False, **options)
+
+    def leads(self):
+        """The prefixes that it leads."""
+        states = self.get("/readyz").json()["prefixes"]
+        return {prefix for prefix, state in states.items() if state == "leader"}
+
+    def logged(self):
+        return [orjson.loads(line) for line in self.output().splitlines()]
+
+
+def _docker_answers():
+    try:
+        import docker
+
+        return docker.from_env(timeout=5).ping()
+    except Exception:
         return False
 
 
 @contextmanager
 def redis_server(folder):
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
-    port = free_port()
-    arguments = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", str(folder)]
-    with subprocess.Popen([program, *arguments], stdout=subprocess.DEVNULL) as process:
-        try:
-            url = f"redis://127.0.0.1:{port}"
-            wait_for(lambda: answers(url))
-            yield url
-        finally:
-            process.terminate()
+    """The URL of a Redis in a container where a Docker engine answers, else of a local process."""
+    with ExitStack() as stack:
+        if _docker_answers():
+            from testcontainers.redis import RedisContainer
+
+            container = stack.enter_context(RedisContainer("redis:7-alpine"))
+            yield f"redis://{container.get_container_host_ip()}:{container.get_exposed_port(6379)}"
+        else:
+            yield stack.enter_context(RedisServer(folder, "--save", "")).url

@@ -120,7 +120,8 @@ async def _streams(store: Store, max_leads: int) -> AsyncIterator[Check]:
         yield Check("problem", "lag", finding, "see the worker's log")
     if dead := await redis.xrevrange(keys.dead, count=1):
         reason = dead[0][1].get(b"reason", b"").decode(errors="replace")
-        finding = f"{await redis.xlen(keys.dead):,} entries; the last, {_age(added_at(dead[0][0]))}: {reason}"
+        count, age = await redis.xlen(keys.dead), _age(added_at(dead[0][0]))
+        finding = f"{count:,} entries; the last, {age}: {reason}"
         yield Check(
             "warning", "rejected", finding, f"read them with `XREVRANGE {keys.dead} + - COUNT 10`"
         )

@@ -12,7 +12,7 @@ from consumer.events import Alert, Edge, Event, Sample
 from consumer.text import format_duration
 
 AHEAD_S = 900.0
-BEHIND_S = 2 * 86400.0
+_BEHIND_S = 2 * 86400.0
 _DAY_S = 86400.0
 _MAX_HELD = 20_000
 # A gap of under a day is believed once samples have gone on for this long after it.
@@ -25,6 +25,7 @@ def carries_samples(event: Event) -> bool:
 
 class Clock(msgspec.Struct):
     now: float | None = None
+    behind_s: float = AHEAD_S  # until it has moved, its one time may itself be the stray
     held: list[Event] = []
     # The latest unbroken stretch of held samples, and how many times it moved forward.
     run_start: float = 0.0
@@ -35,9 +36,12 @@ class Clock(msgspec.Struct):
         if self.now is None:
             return False
         if carries_samples(event):
-            return not -BEHIND_S <= event.ts - self.now <= AHEAD_S
+            return not -self.behind_s <= event.ts - self.now <= AHEAD_S
         # Samples can lag well behind the other events, as they do while a source is down.
         return event.ts - self.now > _DAY_S
+
+    def advance(self, ts: float) -> None:
+        self.now, self.behind_s = ts, self.behind_s if self.now is None else _BEHIND_S
 
     def hold(self, event: Event) -> bool:
         """Keep a stray event aside. True if the clock should now jump."""
@@ -61,8 +65,8 @@ class Clock(msgspec.Struct):
         """Move to the held samples' time. Returns those to apply, and those still astray."""
         if self.run_steps < _RUN_STEPS and len(self.held) >= _MAX_HELD:
             return [], self.refuse_held()
-        self.now = self.run_end
-        limit = self.now + AHEAD_S
+        self.advance(self.run_end)
+        limit = self.run_end + AHEAD_S
         due = [event for event in self.held if event.ts <= limit]
         self.held = [event for event in self.held if event.ts > limit]
         return due, self.refuse_held()
@@ -72,7 +76,7 @@ class Clock(msgspec.Struct):
         return [Refusal(event, "mistimed", self._reason(event)) for event in held]
 
     def _gap_is_short(self) -> bool:
-        return self.now is not None and 0.0 < self.run_start - self.now <= _DAY_S
+        return self.now is not None and abs(self.run_start - self.now) <= _DAY_S
 
     def _reason(self, event: Event) -> str:
         offset_s = event.ts - (self.now or 0.0)

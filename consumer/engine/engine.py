@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from consumer.engine import rings
-from consumer.engine.clock import AHEAD_S, BEHIND_S, Clock, carries_samples
+from consumer.engine.clock import AHEAD_S, Clock, carries_samples
 from consumer.engine.desk import Desk, Ledger
 from consumer.engine.limits import DEPARTED_AFTER_S, MAX_SOURCES, LimitError, Refusal, capped
 from consumer.engine.settings import EngineSettings
@@ -57,7 +57,7 @@ class Engine:
         """Take the next event of the log. Returns leads, and any events that were refused."""
         now = self.clock.now
         # Nearly every event is one more sample of the current moment.
-        if type(event) is Sample and now is not None and now - BEHIND_S <= event.ts <= now:
+        if type(event) is Sample and now is not None and now - AHEAD_S <= event.ts <= now:
             return self._store(event)
         if isinstance(event, Alert):
             return self._on_alert(event)
@@ -120,7 +120,7 @@ class Engine:
             outputs += self.desk.on_time(clock.now)
             if ts // _SWEEP_S != clock.now // _SWEEP_S:
                 self._sweep(ts)
-        clock.now = ts
+        clock.advance(ts)
         return outputs
 
     def _jump(self) -> list[Output]:

@@ -1,7 +1,7 @@
 """Compiled ring buffers: the recent samples of every series, and its range hour by hour."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,9 @@ class Rings(NamedTuple):
     filled: Ints
     hour: Ints  # row: the last hour written
     levels: NDArray[np.int16]  # row, hour, (negated low, high)
+
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return self
 
 
 def allocate(rows: int) -> Rings:

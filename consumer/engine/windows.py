@@ -109,7 +109,7 @@ class Windows:
     def _grow(self) -> None:
         size = len(self._rings.hour)
         larger = rings.allocate(size * 3 // 2)
-        for field, old in enumerate(self._rings):
-            larger[field][:size] = old
+        for old, new in zip(self._rings.arrays(), larger.arrays(), strict=True):
+            new[:size] = old
         self._rings = larger
         self._free = list(range(len(larger.hour) - 1, size - 1, -1))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from consumer.errors import BlamerankError
 from consumer.leads import IncidentView
-from consumer.text import format_time, mention, quote
-from consumer.wording import onset_of, say_change, say_evidence, say_path, say_similar, text_cost
+from consumer.text import format_time, mention, quote, text_cost
+from consumer.wording import onset_of, say_change, say_evidence, say_path, say_similar
 
 # Under 1,500 tokens, even for text as dense as hashes and decimals.
 _BUDGET = 3200

@@ -112,7 +112,7 @@ def _latency(
 def _containers(metrics: Collection[str], config: PrometheusConfig) -> Iterator[Query]:
     # The pod's own total, and its pause container, would count everything twice.
     real = f'{{{_MATCHERS}, container!="", container!="POD"}}'
-    window = f"[{max(config.rate_window_s, 60)}s]"
+    window = f"[{config.rate_window_s}s]"
 
     def per_pod(expression: str) -> str:
         return f"sum by (namespace, pod) ({expression})"

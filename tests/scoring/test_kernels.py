@@ -1,0 +1,129 @@
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scoring.bocpd import MAX_RUNS, change_points, run_starts
+from scoring.kpis import GENERIC
+from scoring.pagerank import pagerank
+from scoring.paths import routes
+from scoring.rise import best_split, jitter
+from scoring.robust import quantile
+from scoring.scales import from_level, offset_of, to_level
+from scoring.scene import Graph
+from scoring.sweep import robust_shift, sweep
+from tests.scoring import reference
+
+SIZE = 8
+nodes = st.integers(0, SIZE - 1)
+edge_maps = st.dictionaries(st.tuples(nodes, nodes), st.floats(0.01, 5), max_size=25)
+teleports = st.lists(st.sampled_from([0.0, 0.3, 1.0]), min_size=SIZE, max_size=SIZE).filter(any)
+anything = st.lists(st.floats() | st.sampled_from([0.0, 1.0, 1e308, -1e308]), max_size=40)
+
+
+@st.composite
+def stepped(draw, longest=60):
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    size = draw(st.integers(0, longest))
+    values = rng.normal(size=size) + draw(st.floats(-8, 8)) * (
+        np.arange(size) >= draw(st.integers(0, size))
+    )
+    return values.round(draw(st.sampled_from([0, 6])))
+
+
+def columns(edges):
+    return [np.array([pair[side] for pair in edges], np.int64) for side in (0, 1)]
+
+
+@given(edge_maps, teleports)
+def test_pagerank_agrees_with_the_reference_and_with_networkx(edges, teleport):
+    found = pagerank(*columns(edges), np.array(list(edges.values()), float), np.array(teleport))
+    weighted = [(*pair, weight) for pair, weight in edges.items()]
+    assert found == pytest.approx(reference.pagerank(SIZE, weighted, teleport), abs=1e-12)
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(SIZE))
+    graph.add_weighted_edges_from(weighted)
+    converged = nx.pagerank(graph, 0.85, dict(enumerate(teleport)), 1000, tol=1e-12)
+    assert found == pytest.approx([converged[n] for n in range(SIZE)], abs=2 * 0.85**50)
+
+
+@given(edge_maps, nodes)
+def test_routes_cost_what_dijkstra_finds(edges, origin):
+    down = np.array(list(edges.values()), float)
+    cost, via = routes(Graph(SIZE, *columns(edges), down), np.array([origin]), down, 7 * down)
+    graph = nx.MultiDiGraph()
+    graph.add_node(origin)
+    for (a, b), weight in edges.items():
+        graph.add_weighted_edges_from([(a, b, weight), (b, a, 7 * weight)])
+    expected = nx.single_source_dijkstra_path_length(graph, origin)
+    assert cost == pytest.approx([expected.get(n, math.inf) for n in range(SIZE)])
+    assert {n for n in range(SIZE) if via[n] >= 0} == expected.keys() - {origin}
+
+
+@given(stepped().filter(len), st.floats(0, 1))
+def test_quantile_is_numpys(values, share):
+    assert quantile(values, share, np.empty(len(values))) == pytest.approx(
+        np.quantile(values, share)
+    )
+
+
+@given(stepped())
+def test_the_sweep_finds_the_best_split_if_it_gains_over_ln_n(values):
+    gains, found = reference.split_gains(values) if len(values) else {}, sweep(values)
+    if gains and max(gains.values()) > math.log(len(values)):
+        assert gains[found] == pytest.approx(max(gains.values()))
+        before, after = np.median(values[:found]), np.median(values[found:])
+        shift = abs(after - before) / (abs(after) + abs(before) or 1)
+        assert robust_shift(values, found) == pytest.approx((shift, before, after))
+    else:
+        assert found == -1
+
+
+def test_the_sweep_counts_missing_values_in_the_index():
+    assert sweep(np.array([np.nan, 1, 1.1, 0.9, np.inf, 1, 5, 5.1, 4.9])) == 6
+
+
+@given(stepped(25))
+def test_unpruned_bocpd_is_the_run_length_posterior(values):
+    starts, chances = run_starts(values, 100)
+    for t, posterior in enumerate(reference.run_length_posteriors(values)):
+        assert chances[t] == pytest.approx(max(posterior.values()), abs=1e-3)
+        assert posterior[starts[t]] == pytest.approx(chances[t], abs=1e-3)
+
+
+def test_pruned_bocpd_finds_each_of_several_changes():
+    values = np.random.default_rng(1).normal(size=300) + np.repeat([0, 7, 0, 12, 3], 60)
+    assert change_points(values).tolist() == [60, 120, 180, 240]
+    assert run_starts(values, MAX_RUNS)[0][-1] == run_starts(values, 300)[0][-1]
+
+
+@given(stepped())
+def test_the_quick_split_and_the_jitter_match_their_references(levels):
+    weights = np.linspace(0.2, 1, len(levels))
+    split, rise = best_split(levels, weights, np.empty(len(levels) + 1))
+    rises = reference.best_split(levels, weights)
+    assert rise == pytest.approx(max([0, *rises.values()]), abs=1e-9)
+    assert rises.get(split, 0) == pytest.approx(rise, abs=1e-9)
+    assert jitter(levels, 0.1) == pytest.approx(reference.jitter(levels, 0.1))
+
+
+@given(st.integers(0, GENERIC), st.floats(1e-3, 1e12))
+def test_each_scale_can_be_undone(kind, value):
+    offset = offset_of(kind, np.array([value]))
+    assert from_level(to_level(value, kind, offset), kind, offset) == pytest.approx(value)
+
+
+@given(anything)
+def test_kernels_are_total(numbers):
+    values = np.array(numbers, float)
+    split = sweep(values)
+    assert -1 <= split < max(len(values), 1)
+    assert 0 <= robust_shift(values, split)[0] <= 1
+    starts, chances = run_starts(values, MAX_RUNS)
+    assert np.all((chances > 0) & (chances <= 1) & (starts <= np.arange(len(values))))
+    ring = np.arange(len(values))
+    rank = pagerank(ring, np.roll(ring, 1), values, values)
+    assert rank.sum() == pytest.approx(1.0 if np.any(values > 0) else 0.0)
