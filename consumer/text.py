@@ -5,11 +5,14 @@ from datetime import UTC, datetime
 import orjson
 
 
+def printable(text: str) -> str:
+    """With a space for each control character and direction mark."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def flatten(text: str, limit: int = 200) -> str:
-    """One line of at most `limit` characters, without control or direction marks."""
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else " " for char in text)
-    text = " ".join(text.split())
+    """One printable line of at most `limit` characters."""
+    text = " ".join(printable(text).split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

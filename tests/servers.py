@@ -25,12 +25,13 @@ def wait_for(condition, timeout_s=90):
     return result
 
 
+def missing(what):
+    """Skip a test that needs an optional program. CI installs them all, so there it fails."""
+    (pytest.fail if os.environ.get("REQUIRE_ALL_PROGRAMS") else pytest.skip)(f"needs {what}")
+
+
 def need(*names):
-    """The path of an optional program. CI installs them all, so there it may not be missing."""
-    found = next(filter(None, map(shutil.which, names)), None)
-    if found is None:
-        (pytest.fail if os.environ.get("BLAMERANK_TEST_ALL") else pytest.skip)(f"needs {names[0]}")
-    return found
+    return next(filter(None, map(shutil.which, names)), None) or missing(names[0])
 
 
 def status_of(url, **options):
@@ -89,7 +90,7 @@ class Process:
 class RedisServer(Process):
     def __init__(self, folder, *options, program=None, port=None):
         program = program or find_program()
-        assert program, "the tests need redis-server or valkey-server 7+: run scripts/setup.py"
+        assert program, "the tests need redis-server or valkey-server 7+: see the README"
         folder.mkdir(exist_ok=True)
         self.port = port or free_port()
         self.url = f"redis://127.0.0.1:{self.port}"

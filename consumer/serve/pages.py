@@ -21,9 +21,7 @@ _LISTED = 100
 def _printable(value: Any) -> Any:
     """Escaping stops markup, but not terminal escapes and direction marks."""
     return (
-        text.flatten(value, 2000)
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
+        text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
     )
 
 

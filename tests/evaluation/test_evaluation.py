@@ -1,0 +1,132 @@
+import numpy as np
+import orjson
+import pytest
+
+from consumer.errors import BlamerankError
+from consumer.evaluation.metrics import accuracy, difference
+from consumer.events import Alert, Sample
+from consumer.simulation.shop import CALLS
+from consumer.simulation.world import START, World
+from consumer.sources.wide_csv import read_samples
+from tests.helpers import write_recording
+from tests.scenarios import deploy_returns_wrong_data
+
+
+def test_metrics_are_means_over_suites():
+    found = accuracy([np.array([1.0, 2.0, 5.0, np.inf]), np.array([1.0])])
+    assert (found["incidents"], found["ac1"], found["ac3"]) == (5, 0.625, 0.75)
+    assert (found["avg5"], found["mrr"]) == (0.75, 0.7125)
+    assert found["ac1_interval"][0] < found["ac1"] < found["ac1_interval"][1]
+    paired = difference([np.array([1.0, 1.0, 1.0, 2.0])], [np.array([2.0, 3.0, 1.0, 1.0])])
+    assert (paired["ac1"], paired["better"], paired["worse"]) == (0.25, 2, 1)
+
+
+def test_eval_reports_baselines_ablations_and_what_verdicts_add(cli, tmp_path):
+    labels = []
+    for seed in range(3):
+        events, cause = deploy_returns_wrong_data("shop", 0.1, seed)
+        write_recording(tmp_path / f"{seed}.jsonl", events)
+        labels.append(
+            {
+                "recording": f"{seed}.jsonl",
+                "alert_id": "a1",
+                "root_cause": cause,
+                "fault": "deploy",
+                "extra": 1,
+            }
+        )
+    (tmp_path / "labels.json").write_bytes(orjson.dumps(labels))
+    report = orjson.loads(cli("eval", tmp_path, "--json", "--ablate", "--feedback").stdout)
+    assert (report["mean"]["ac1"], report["faults"]["deploy"]["incidents"]) == (1.0, 3)
+    assert (report["mean"]["baselines"]["symptom"]["ac1"], report["without"]["changes"]["ac1"]) == (
+        0,
+        -1,
+    )
+    assert report["feedback"]["difference"]["ac1"] == 0
+    assert "without graph" in cli("eval", tmp_path, "--ablate").stdout
+
+    (tmp_path / "labels.json").write_bytes(orjson.dumps([labels[0] | {"alert_id": "other"}]))
+    assert "no firing alert with id 'other'" in cli("eval", tmp_path).stderr
+
+
+def test_verdicts_are_fed_back_only_after_their_incident(cli, tmp_path):
+    """Two services move alike, so only history can tell which."""
+    twins = [Sample(15.0 * t, n, {"cpu": 0.1 if t < 50 else 0.9}) for t in range(60) for n in "ab"]
+    labels = [{"recording": f"{n}.jsonl", "alert_id": f"x{n}", "root_cause": "b"} for n in range(4)]
+    for label in labels:
+        write_recording(
+            tmp_path / label["recording"], [*twins, Alert(900.0, label["alert_id"], "X")]
+        )
+    (tmp_path / "labels.json").write_bytes(orjson.dumps(labels))
+    report = orjson.loads(cli("eval", tmp_path, "--json", "--feedback").stdout)
+    assert (report["mean"]["ac1"], report["feedback"]["ac1"]) == (0, 0.75)
+
+
+def test_rcaeval_case_folders_become_a_suite_that_scores(cli, tmp_path):
+    for cause, effect in (("cart-cache", "cpu"), ("payment", "memory")):
+        world, rows = World(CALLS, duration_s=600, step_s=5), {}
+        world.inject(effect, cause, 4.0, 300)
+        for sample in (event for event in world.events() if isinstance(event, Sample)):
+            named = {
+                "cpu": sample.kpis["cpu"],
+                "mem": sample.kpis["memory"],
+                "latency-50": sample.kpis["latency_p50"],
+            }
+            rows.setdefault(sample.ts, {"time": sample.ts}).update(
+                {f"{sample.service}_{k}": v for k, v in named.items()}
+            )
+        (case := tmp_path / "cases" / f"{cause}_{effect}" / "1").mkdir(parents=True)
+        lines = [rows[START].keys(), *(row.values() for row in rows.values())]
+        (case / "data.csv").write_text("\n".join(",".join(map(str, line)) for line in lines))
+        (case / "inject_time.txt").write_text(f"{START + 300:.0f}\n")
+    (tmp_path / "edges").write_text(
+        "caller,callee\n" + "\n".join(f"{a},{b}" for a in CALLS for b in CALLS[a])
+    )
+    imported = cli(
+        "import",
+        tmp_path / "cases",
+        "-o",
+        tmp_path / "suite",
+        "--symptom",
+        "frontend",
+        "--edges",
+        tmp_path / "edges",
+    )
+    assert imported.returncode == 0
+    report = orjson.loads(cli("eval", tmp_path / "suite", "--json").stdout)
+    assert (report["mean"]["ac1"], list(report["faults"])) == (1.0, ["cpu", "memory"])
+    cli("import", case / "data.csv", "-o", tmp_path / "one.jsonl.gz")
+    assert "payment" in cli("replay", tmp_path / "one.jsonl.gz").stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,my_app_latency-90,my_app_call_rate,time.1\n1700000000,0.25,1500,1700000000\n",
+        "\ufeffExport of today\r\n\r\nTime;my_app_latency_p90;my_app_load;\r\n14.11.2023 22:13:20;0,25;1.500,0;\r\n;;\r\n",
+        'timestamp\tmy_app_workload\tmy_app_latency-90\tmy_app_cpu\n1700000000000\t"1,500.0"\t2.5e-1\tN/A',
+        "date, time, my_app_latency-90, my_app_load\n2023-11-14, 22:13:20, .25, 1500\n",
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, text):
+    (tmp_path / "x.csv").write_text(text, newline="")
+    assert read_samples(tmp_path / "x.csv") == [
+        Sample(START, "my_app", {"latency_p90": 0.25, "call_rate": 1500.0})
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a_cpu\n1\n", "no header with a `time` column"),
+        ("time,a_cpu\n1,1\n2,high\n", "line 3: 'high' in column 'a_cpu'"),
+        ("time,a_cpu\n01/02/2024 10:00,1\n", "line 2: time '01/02/2024 10:00'"),
+        ('time,a_cpu\n1,"1,234"\n', "line 2: '1,234'"),
+        ("time,a_cpu\n1,0,5\n", "line 2: it has 3 cells"),
+        ("time,a_mem,a_memory\n1,1,1\n", "two columns"),
+    ],
+)
+def test_an_ambiguous_csv_names_the_cause(tmp_path, text, message):
+    (tmp_path / "x.csv").write_text(text)
+    with pytest.raises(BlamerankError, match=message):
+        read_samples(tmp_path / "x.csv")

@@ -1,0 +1,73 @@
+"""On the labelled incidents beside the checkout; skipped without them."""
+
+from functools import cache
+
+import pytest
+from msgspec.structs import replace
+
+from consumer import recording
+from consumer.engine.settings import EngineSettings
+from consumer.evaluation.report import evaluate
+from consumer.evaluation.suites import find_suites
+from consumer.events import Alert
+from tests.helpers import drained, first, leads_of
+
+MEAN_AC1 = 0.915  # as in docs/accuracy.md
+BEST_PEER = {"petshop": 0.35, "boutique-day": 0.76, "boutique": 0.71, "trainticket": 0.62}
+
+
+@cache
+def report(incidents):
+    return evaluate(find_suites([incidents]), EngineSettings())
+
+
+def test_accuracy_has_not_dropped(incidents):
+    found = report(incidents)
+    assert found["mean"]["ac1"] >= MEAN_AC1 - 0.02
+    assert found["mean"]["ac3"] >= 0.97
+    assert found["mean"]["last_revision"]["ac1"] >= 0.88
+    assert all(found["suites"][name]["ac1"] >= peer for name, peer in BEST_PEER.items())
+
+
+def test_high_confidence_is_earned_and_real_faults_are_seen(incidents):
+    found = report(incidents)
+    assert found["confidence"]["high"]["ac1"] >= 0.95
+    assert found["confidence"]["high"]["incidents"] >= 0.5 * 136
+    assert found["status"]["ranked"]["incidents"] >= 0.97 * 136
+
+
+def test_the_paper_profile_matches_its_independent_implementation(incidents):
+    suites = evaluate(find_suites([incidents]), EngineSettings("paper"))["suites"]
+    found = [suites[name][key] for name in BEST_PEER for key in ("ac1", "ac3")]
+    assert found == pytest.approx([0, 0, 0.07, 0.36, 0.10, 0.67, 0.11, 0.30], abs=0.006)
+
+
+@pytest.mark.parametrize("name", ["boutique", "trainticket"])
+def test_the_alerts_time_matters_little(incidents, name):
+    [suite] = find_suites([incidents / name])
+    hits = {-30: 0, 60: 0}
+    for path, [label] in suite.recordings().items():
+        events = list(recording.read(path))
+        for shift in hits:
+            moved = [replace(e, ts=e.ts + shift) if isinstance(e, Alert) else e for e in events]
+            moved.sort(key=lambda event: (event.ts, isinstance(event, Alert)))
+            hits[shift] += first(leads_of(moved)[0]) == label.root_cause
+    assert min(hits.values()) / len(suite.labels) >= report(incidents)["suites"][name]["ac1"] - 0.05
+
+
+def test_the_42_faults_of_two_days_stay_separate(incidents):
+    days = sorted((incidents / "boutique-day").glob("*.gz"))
+    assert (
+        len({lead["incident_id"] for day in days for lead in leads_of(recording.read(day))}) == 42
+    )
+
+
+def test_a_real_day_gives_the_same_bytes_in_process_and_live(
+    incidents, cli, worker, client, prefix, redis_url
+):
+    day = incidents / "boutique-day" / "nezha-2022-08-22.jsonl.gz"
+    replayed = cli("replay", day, "--json").stdout.encode().splitlines()
+    assert sum(b'"revision":1,' in lead for lead in replayed) == 18
+    with worker():
+        cli("replay", day, "--redis", redis_url, "--prefix", prefix)
+        assert drained(client, prefix) == replayed

@@ -1,0 +1,151 @@
+"""MCP with the official client, the Python subscriber and the example agent."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import httpx2
+import orjson
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from msgspec.structs import replace
+
+from blamerank import LeadSubscriber
+from consumer.events import Change
+from consumer.simulation.shop import bad_deploy
+from tests.helpers import HOSTILE, lead_bytes, send, troubled_day
+from tests.servers import wait_for
+
+AGENT = Path(__file__).parents[2] / "examples" / "agent.py"
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize("verdicts", [True, False])
+def test_the_official_client_lists_reads_explains_and_confirms(
+    worker, client, prefix, redis_url, transport, verdicts
+):
+    events = [
+        replace(e, summary=HOSTILE * 99) if isinstance(e, Change) else e
+        for e in bad_deploy().events()
+    ]
+    flags = ["--allow-verdicts"] * verdicts
+
+    async def session(running):
+        async with httpx2.AsyncClient(headers={"Authorization": "Bearer t0ken"}) as http:
+            server = streamable_http_client(f"{running.http}/mcp", http_client=http)
+            if transport == "stdio":
+                arguments = [
+                    "-m",
+                    "blamerank",
+                    "mcp",
+                    "--redis",
+                    redis_url,
+                    "--prefix",
+                    prefix,
+                    *flags,
+                ]
+                server = StdioServerParameters(command=sys.executable, args=arguments)
+            async with Client(server) as mcp:
+                await converse(mcp)
+
+    async def converse(mcp):
+        async def ask(tool, failing=False, **arguments):
+            result = await mcp.call_tool(tool, arguments)
+            [text] = [part.text for part in result.content]
+            assert (result.is_error, len(text.encode()) < 3300) == (failing, True)
+            assert not any(char in text for char in "`<\x1b")
+            return text
+
+        tools = (await mcp.list_tools()).tools
+        assert {t.name for t in tools} == {
+            "list_incidents",
+            "get_leads",
+            "explain_lead",
+            *["record_verdict"] * verdicts,
+        }
+        assert all(
+            p["type"] in ("string", "integer", "boolean")
+            for t in tools
+            for p in t.input_schema["properties"].values()
+        )
+        incident = (await ask("list_incidents")).split()[0]
+        assert "1. payment (high)" in await ask("get_leads", incident_id=incident)
+        assert await ask("get_leads") == await ask("get_leads", alert_id="demo-1")
+        assert "deploy 41d07e3" in await ask("explain_lead", incident_id=incident, service="search")
+        assert "its leads: payment" in await ask("explain_lead", failing=True, service="nobody")
+        assert "no incident" in await ask("get_leads", failing=True, incident_id="nothing")
+        if verdicts:
+            await ask("record_verdict", incident_id=incident, root_cause="payment")
+            wait_for(lambda: b'"root_cause"' in client.hget(f"{prefix}:incidents", incident))
+            assert "confirmed cause payment" in await ask("list_incidents", open_only=True)
+
+    with worker(*flags, token="t0ken") as running:
+        send(client, prefix, [events])
+        wait_for(lambda: client.hlen(f"{prefix}:incidents"))
+        asyncio.run(session(running))
+
+
+def publish_leads(client, prefix):
+    leads = lead_bytes(troubled_day(2, alerts_each=2))
+    for data in leads:
+        client.xadd(f"{prefix}:leads", {"data": data})
+    return [orjson.loads(data) for data in leads]
+
+
+def test_the_subscriber_acknowledges_only_after_handling(client, prefix, redis_url):
+    leads, seen = publish_leads(client, prefix), []
+
+    def fragile(lead):
+        if len(seen) == 2:
+            raise RuntimeError
+        seen.append(lead)
+
+    async def sound(lead):
+        seen.append(lead)
+
+    with pytest.raises(RuntimeError):
+        asyncio.run(LeadSubscriber(redis_url, "g", prefix=prefix, consumer="one").run(fragile))
+    assert client.xpending(f"{prefix}:leads", "g")["pending"] == 1
+    asyncio.run(
+        LeadSubscriber(redis_url, "g", prefix=prefix, consumer="two", takeover_s=0).run(
+            sound, until_idle=True
+        )
+    )
+    assert seen == leads
+    assert client.xpending(f"{prefix}:leads", "g")["pending"] == 0
+
+
+def test_the_example_agent_prints_or_asks_once_per_incident(client, prefix, redis_url):
+    news, asked = [lead["prompt"] for lead in publish_leads(client, prefix) if lead["news"]], []
+
+    def agent(**env):
+        client.xgroup_destroy(f"{prefix}:leads", "example-agent")
+        clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI")}
+        command = [sys.executable, AGENT, redis_url, "--prefix", prefix, "--once"]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, env=clean | env
+        ).stdout
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = orjson.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            asked.append((self.path, request["messages"][-1]["content"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"choices": [{"message": {"content": "Check the cache."}}]}')
+
+    printed = agent()
+    assert (printed.count("--- inc-"), news[1] in printed) == (2, True)
+    with HTTPServer(("127.0.0.1", 0), Model) as model:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        answered = agent(
+            OPENAI_BASE_URL=f"http://127.0.0.1:{model.server_port}/v1", OPENAI_MODEL="m"
+        )
+        model.shutdown()
+    assert answered.count("Check the cache.") == 2
+    assert asked == [("/v1/chat/completions", prompt) for prompt in news]

@@ -1,0 +1,109 @@
+"""The deployment files, the docs' snippets and the wheel, each checked by its own tool."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from consumer.settings import load_settings
+from consumer.streams.metrics import Metrics
+from tests.servers import need
+
+ROOT = Path(__file__).parents[1]
+
+
+def check(program, *arguments):
+    result = subprocess.run([need(program), *arguments], capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def snippets(language):
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    return [
+        s for page in pages for s in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+    ]
+
+
+def test_every_container_has_probes_and_a_memory_limit():
+    objects = list(yaml.safe_load_all(check("kubectl", "kustomize", "deploy/base")))
+    pods = [
+        o["spec"]["template"]["spec"] for o in objects if o["kind"] in ("Deployment", "StatefulSet")
+    ]
+    assert len(pods) == 2
+    for [container] in (pod["containers"] for pod in pods):
+        assert container["livenessProbe"] and container["readinessProbe"]
+        assert container["resources"]["limits"]["memory"]
+    assert load_settings(ROOT / "deploy/base/blamerank.toml").prometheus
+    assert "generic-hmac" in check("kubectl", "kustomize", "deploy/flux")
+
+
+def test_compose():
+    services = yaml.safe_load(check("docker-compose", "--profile", "monitoring", "config"))[
+        "services"
+    ]
+    assert services.keys() == {"redis", "blamerank", "prometheus", "alertmanager"}
+    assert all(service["healthcheck"] and service["mem_limit"] for service in services.values())
+    check("promtool", "check", "config", "deploy/compose/prometheus.yml")
+    check("amtool", "check-config", "deploy/compose/alertmanager.yml")
+
+
+def test_the_receiver_takes_alerts_from_no_one_and_the_rules_name_real_metrics():
+    routes = check(
+        "amtool",
+        "config",
+        "routes",
+        "test",
+        "--config.file=deploy/monitoring/alertmanager.yml",
+        "a=b",
+    )
+    assert routes.strip() == "blamerank,yours"
+    check("promtool", "check", "rules", "deploy/monitoring/rules.yml")
+    used = re.findall(
+        r"(blamerank_\w+?)(?:_total|_bucket)?\b", (ROOT / "deploy/monitoring/rules.yml").read_text()
+    )
+    assert set(used) <= {metric.name for metric in Metrics().registry.collect()}
+
+
+def test_the_docs_yaml_passes_its_tool(tmp_path):
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    (folder := tmp_path / "overlay").mkdir()
+    (folder / "blamerank.toml").write_text("")
+    checked = set()
+    for snippet in snippets("yaml"):
+        keys = yaml.safe_load(snippet).keys()
+        (path := folder / "kustomization.yaml").write_text(snippet)
+        for key, *command in [
+            ("route", "amtool", "check-config", path),
+            ("groups", "promtool", "check", "rules", path),
+            ("resources", "kubectl", "kustomize", folder),
+        ]:
+            if key in keys:
+                check(*command)
+                checked.add(key)
+    assert checked == {"route", "groups", "resources"}
+
+
+@pytest.mark.parametrize("snippet", snippets("toml"), ids=lambda snippet: snippet.split()[0])
+def test_the_docs_settings_load(tmp_path, snippet):
+    (tmp_path / "c.toml").write_text(snippet)
+    assert load_settings(tmp_path / "c.toml").model_fields_set
+
+
+def test_the_wheel_holds_every_source_file_and_template(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True
+    )
+    packed = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    sources = [
+        p
+        for top in ("blamerank", "consumer", "scoring")
+        for p in (ROOT / top).rglob("*")
+        if p.suffix in (".py", ".html")
+    ]
+    assert {str(path.relative_to(ROOT)) for path in sources} <= packed

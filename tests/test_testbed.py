@@ -1,0 +1,26 @@
+"""Real services, a real Prometheus and a real Alertmanager, from the fault to the lead."""
+
+import time
+
+import orjson
+
+from examples.testbed.bed import running
+from tests.servers import need
+
+
+def test_a_bad_deploy_two_hops_down_is_named_with_its_revision_and_path(tmp_path, cli):
+    need("prometheus")
+    need("prometheus-alertmanager", "alertmanager")
+    with running(tmp_path) as bed:
+        time.sleep(35)  # the baseline
+        started = time.time()
+        bed.announce_deploy("catalog")
+        revision = bed.inject("deploy", "payment")
+        lead = bed.first_lead_after(started)
+        assert cli("record", tmp_path / "run.jsonl", "--redis", bed.redis_url).returncode == 0
+    top = lead["candidates"][0]
+    assert (top["service"], top["changes"][0]["revision"]) == ("payment", revision)
+    assert top["path"] == ["payment", "checkout", "frontend"]
+    assert lead in map(
+        orjson.loads, cli("replay", tmp_path / "run.jsonl", "--json").stdout.splitlines()
+    )
