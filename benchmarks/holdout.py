@@ -33,7 +33,7 @@ DRAWS = 300
 
 def main(paths: list[Path]) -> None:
     rng, suites = random.Random(0), find_suites(paths)
-    # Drawn at random, so that the shipped constants, which have seen every suite, get no head start.
+    # Drawn at random: the shipped constants have seen every suite, and get no head start.
     draws = [
         Tuning(**{name: rng.choice(values) for name, values in GRID.items()}) for _ in range(DRAWS)
     ]

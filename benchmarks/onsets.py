@@ -37,6 +37,4 @@ def main() -> None:
             print(f"{name}, {method}: false onsets {false:.1%}")
             for case, factor in cases.items():
                 errors = np.abs([find(row * factor) - _ONSET for row in noise])
-                print(
-                    f"  {case}: mean error {errors.mean():.1f} samples, within 2: {np.mean(errors <= 2):.0%}"
-                )
+                print(f"  {case}: mean error {errors.mean():.1f} samples")

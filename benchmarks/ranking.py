@@ -42,9 +42,7 @@ def main() -> None:
         bocpd(frame)
     both = time.perf_counter() - started + theirs
     print(f"  its detector and scorer: {both:.1f} s, {both / ours:,.0f} times as long")
-    print(
-        f"1,000 services: {median(large) * 1e3:.1f} ms, {median(large) / ours:.1f} times 50 services"
-    )
+    print(f"1,000 services: {median(large) * 1e3:.1f} ms, {median(large) / ours:.1f} times as long")
 
     three = ("call_rate", "error_ratio", "latency_p50")
     trimmed = [

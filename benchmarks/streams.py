@@ -126,9 +126,7 @@ def main() -> None:
     many = faulty_system(50, steps=4000)
     runs = [(ingest_seconds(many, True), ingest_seconds(many, False)) for _ in range(5)]
     bare_s, ours_s = (median(side) for side in zip(*runs, strict=True))
-    print(
-        f"ingest: {len(many) / ours_s:,.0f} entries/s; bare loop {len(many) / bare_s:,.0f}/s; {bare_s / ours_s:.0%}"
-    )
+    print(f"ingest: {len(many) / ours_s:,.0f} entries/s, {bare_s / ours_s:.0%} of the bare loop")
     tenth = median(ingest_seconds(many[: len(many) // 10], False) for _ in range(5))
     print(f"ten times the events: {ours_s / tenth:.1f} times the time")
 
@@ -141,10 +139,8 @@ def main() -> None:
             wait_until_processed(redis, "p")
             ours, stormy = round_trips(url, redis, "p", events), storm(redis, "p")
     ranking = harness.time_to_lead(harness.fed(Engine(), events), _ALERTS)
+    print(f"bare round trip: {spread(bare)}; ranking {ranking * 1e3:.2f} ms")
     print(
-        f"bare round trip, at {_STEADY_PER_S} entries/s: {spread(bare)}; ranking {ranking * 1e3:.2f} ms"
-    )
-    print(
-        f"alert to lead: {spread(ours)}; {median(ours) / (median(bare) + ranking):.2f} times their sum"
+        f"alert to lead: {spread(ours)}; {median(ours) / (median(bare) + ranking):.2f} of the sum"
     )
     print(f"in a storm of 1,000 alerts: {spread(stormy)}")

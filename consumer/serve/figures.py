@@ -7,7 +7,7 @@ from consumer.leads import Chart, IncidentView
 from consumer.text import flatten, format_time, format_value
 
 CHART_WIDTH, CHART_HEIGHT, _TOP, _BOTTOM = 340, 130, 16, 18
-NODE_HEIGHT, _ROW, _GUTTER, _CHAR = 24, 32, 44, 7.3
+NODE_HEIGHT, _ROW, _GUTTER, _CHAR = 24, 32, 56, 7.3
 
 
 class Mark(NamedTuple):
@@ -77,26 +77,27 @@ class Diagram(NamedTuple):
 
 
 def diagram(view: IncidentView) -> Diagram:
-    """Callers to the left of their callees, and the blamed path along the top."""
+    """Services in columns by their distance from the symptom, the blamed path along the top."""
     lead, pairs = view["lead"], [(a, b) for a, b in view["edges"] if a != b]
     top = lead["candidates"][0] if lead["candidates"] and lead["status"] == "ranked" else None
-    roles = dict.fromkeys(top["path"] if top else (), "path") | dict.fromkeys(
-        lead["symptoms"], "symptom"
-    )
+    path = top["path"][::-1] if top else []
+    roles = dict.fromkeys(path, "path") | dict.fromkeys(lead["symptoms"], "symptom")
     roles |= {top["service"]: "suspect"} if top else {}
     hops = {(h["caller"], h["callee"]): h["supported"] for h in (top["hops"] if top else ())}
 
-    callers = defaultdict(list)
+    neighbours: dict[str, set[str]] = defaultdict(set, {name: set() for name in roles})
     for caller, callee in pairs:
-        callers[callee].append(caller)
+        neighbours[caller].add(callee)
+        neighbours[callee].add(caller)
     nodes: dict[str, Node] = {}
+
+    def place(name: str) -> tuple[bool, bool, float, str]:
+        """Near the neighbours that are placed already, so that fewer edges cross."""
+        rows = [nodes[other].y for other in neighbours[name] if other in nodes]
+        return name not in path, name not in roles, sum(rows) / max(len(rows), 1), name
+
     left = 2.0
-    for column in _columns(pairs, {*roles, *(name for pair in pairs for name in pair)}):
-
-        def place(name: str) -> tuple[bool, float, str]:
-            placed = [nodes[caller].y for caller in callers[name] if caller in nodes]
-            return name not in roles, sum(placed) / max(len(placed), 1), name
-
+    for column in _columns(neighbours, path or lead["symptoms"][:1]):
         labels = {name: flatten(name, 28) for name in sorted(column, key=place)}
         width = round(16 + _CHAR * max(map(len, labels.values())))
         for row, (name, label) in enumerate(labels.items()):
@@ -105,21 +106,31 @@ def diagram(view: IncidentView) -> Diagram:
 
     links = []
     for pair in sorted(pairs, key=lambda pair: pair in hops):
-        a, b = nodes[pair[0]], nodes[pair[1]]
-        x1, y1, y2 = a.x + a.width, a.y + NODE_HEIGHT / 2, b.y + NODE_HEIGHT / 2
         role = "" if pair not in hops else "blamed" if hops[pair] else "blamed unsupported"
-        links.append(
-            Link(role, f"M{x1},{y1} C{x1 + _GUTTER / 2},{y1} {b.x - _GUTTER / 2},{y2} {b.x},{y2}")
-        )
-    height = max((node.y for node in nodes.values()), default=0) + NODE_HEIGHT + 2
-    return Diagram(list(nodes.values()), links, max(left - _GUTTER + 2, 1), height)
+        links.append(Link(role, _curve(nodes[pair[0]], nodes[pair[1]])))
+    height = max((node.y for node in nodes.values()), default=0) + NODE_HEIGHT + 8
+    return Diagram(list(nodes.values()), links, left, height)
 
 
-def _columns(pairs: list[tuple[str, str]], names: set[str]) -> list[list[str]]:
-    """Each service after all its callers; a cycle is broken at its first name."""
-    columns, waiting = [], set(names)
-    while waiting:
-        called = {callee for caller, callee in pairs if caller in waiting}
-        columns.append(sorted(waiting - called) or [min(waiting)])
-        waiting.difference_update(columns[-1])
+def _curve(caller: Node, callee: Node) -> str:
+    """Between the sides that face each other; within a column, a bow on its right."""
+
+    def end(node: Node, other: Node) -> tuple[str, str]:
+        x, away = (node.x, -1) if other.x < node.x else (node.x + node.width, 1)
+        y = node.y + NODE_HEIGHT / 2
+        return f"{x},{y}", f"{x + away * _GUTTER * 0.7:.0f},{y}"
+
+    (start, leaving), (finish, arriving) = end(caller, callee), end(callee, caller)
+    return f"M{start} C{leaving} {arriving} {finish}"
+
+
+def _columns(neighbours: dict[str, set[str]], path: list[str]) -> list[set[str]]:
+    """Breadth first from the start of the path, each of whose steps heads a column."""
+    columns: list[set[str]] = []
+    waiting = neighbours.keys() - path
+    while waiting or len(columns) < len(path):
+        column = {name for placed in columns[-1:] for p in placed for name in neighbours[p]}
+        column = (column & waiting) | set(path[len(columns) :][:1])
+        columns.append(column or {max(sorted(waiting), key=lambda name: len(neighbours[name]))})
+        waiting -= columns[-1]
     return columns

@@ -6,7 +6,9 @@ import io
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import product, zip_longest
 from pathlib import Path
 
 from consumer.errors import BlamerankError, InvalidEventError
@@ -26,10 +28,12 @@ _ALIASES = {
     "error_rate": "error_ratio",
     "latency": "latency_mean",
 }
-_MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none", "undefined"}
+_MISSING = {"", "-", "na", "n/a", "#n/a", "#div/0!", "null", "none", "undefined"}
 _DELIMITERS = ",;\t|"
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_DATE_FORMATS = ("%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M")
+_DAY_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y")
+_CLOCK_FORMATS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_ISO = "write times like 2024-02-01T10:00:00Z"
 
 Rows = list[tuple[int, list[str]]]  # with their line numbers
 
@@ -84,20 +88,18 @@ def _samples(header: list[str], rows: Rows, delimiter: str) -> Iterator[Sample]:
     cells = [row[at] for _, row in rows for at in columns if at < len(row)]
     comma = delimiter != "," and any("," in c and not _GROUPED.fullmatch(c) for c in cells)
 
-    table = []
+    table, stamps = [], []
     for line, row in rows:
-        try:
+        with _at_line(line):
             if any(row[len(header) :]):
                 raise InvalidEventError(f"it has {len(row)} cells, and the header {len(header)}")
             row = row + [""] * (len(header) - len(row))
-            numbers = {at: _number(row[at], header[at], comma) for at in columns}
-            table.append((_time(" ".join(row[at] for at in clocks), comma), numbers))
-        except InvalidEventError as error:
-            raise InvalidEventError(f"line {line}: {error}") from None
+            table.append({at: _number(row[at], header[at], comma) for at in columns})
+            stamps.append((line, " ".join(row[at] for at in clocks)))
     for at, (service, kpi) in columns.items():
-        if kpi == "error_ratio" and any(numbers[at] > 1.0 for _, numbers in table):
+        if kpi == "error_ratio" and any(numbers[at] > 1.0 for numbers in table):
             columns[at] = service, "error_count"  # no ratio, so it is scored as a generic series
-    for ts, numbers in table:
+    for ts, numbers in zip(_times(stamps, comma), table, strict=True):
         kpis: dict[str, dict[str, float]] = {}
         for at, (service, kpi) in columns.items():
             if math.isfinite(numbers[at]):
@@ -114,7 +116,7 @@ def _columns(header: list[str]) -> dict[int, tuple[str, str]]:
             if series in columns.values():
                 raise InvalidEventError(f"two columns hold {flatten(' '.join(series), 80)!r}")
             columns[at] = series
-    return columns
+    return dict(sorted(columns.items(), key=lambda column: column[1]))
 
 
 def _number(cell: str, column: str, decimal_comma: bool) -> float:
@@ -134,16 +136,43 @@ def _number(cell: str, column: str, decimal_comma: bool) -> float:
         ) from None
 
 
-def _time(cell: str, decimal_comma: bool) -> float:
+def _times(cells: list[tuple[int, str]], decimal_comma: bool) -> list[float]:
+    """The whole column decides how a date is read, so that 01/02 is never a silent guess."""
+    readings = set()
+    for day, clock in product(_DAY_FORMATS, _CLOCK_FORMATS):
+        with suppress(ValueError):
+            moments = (datetime.strptime(cell, f"{day} {clock}") for _, cell in cells)
+            readings.add(tuple(moment.replace(tzinfo=UTC).timestamp() for moment in moments))
+    line, cell = cells[0]
+    if len(readings) > 1:
+        raise InvalidEventError(
+            f"line {line}: time {cell!r} may have its day or its month first; {_ISO}"
+        )
+    times = []
+    for (line, cell), read in zip_longest(cells, readings.pop() if readings else ()):
+        with _at_line(line):
+            times.append(parse_time(_epoch(cell, decimal_comma) if read is None else read))
+    if all(36_000 < ts < 73_000 for ts in times) and any(ts % 1 for ts in times):
+        raise InvalidEventError(
+            f"line {line}: time {cell!r} looks like a spreadsheet's day number; {_ISO}"
+        )
+    return times
+
+
+def _epoch(cell: str, decimal_comma: bool) -> float | str:
+    """Unix seconds if the cell is a number, else the cell."""
     try:
         ts = _number(cell, "time", decimal_comma)
     except InvalidEventError:
-        for layout in _DATE_FORMATS:
-            try:
-                return datetime.strptime(cell, layout).replace(tzinfo=UTC).timestamp()
-            except ValueError:
-                continue
-        return parse_time(cell)
+        return cell
     while MAX_TS < ts < 1e19:  # exports also count milli-, micro- and nanoseconds
         ts /= 1000.0
-    return parse_time(cell if math.isnan(ts) else ts)
+    return cell if math.isnan(ts) else ts
+
+
+@contextmanager
+def _at_line(line: int) -> Iterator[None]:
+    try:
+        yield
+    except InvalidEventError as error:
+        raise InvalidEventError(f"line {line}: {error}") from None

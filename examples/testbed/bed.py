@@ -42,9 +42,10 @@ def _entry_rate(metric: str) -> str:
     return f'sum by (server) (rate(traces_service_graph_request_{metric}{{server="frontend"}}[5s]))'
 
 
+_MEAN_LATENCY = f"{_entry_rate('server_seconds_sum')} / {_entry_rate('server_seconds_count')}"
 _RULES = {
     "HighErrorRate": f"{_entry_rate('failed_total')} / {_entry_rate('total')} > 0.1",
-    "HighLatency": f"{_entry_rate('server_seconds_sum')} / {_entry_rate('server_seconds_count')} > 0.085",
+    "HighLatency": f"{_MEAN_LATENCY} > 0.085",
 }
 
 

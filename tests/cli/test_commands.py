@@ -23,7 +23,8 @@ def test_version_and_help(cli):
 @pytest.mark.parametrize("server", [True, False])
 def test_the_demo_blames_the_bad_deploy_with_or_without_a_server(cli, tmp_path, server):
     # The installer may have put a server beside the interpreter, so hiding the PATH is not enough.
-    script = "import consumer.streams.private as p; p.find_program = lambda: None; import blamerank.__main__"
+    script = "import consumer.streams.private as p; p.find_program = lambda: None"
+    script += "; import blamerank.__main__"
     if server:
         result = cli("demo", "--json", cwd=tmp_path)
     else:

@@ -103,8 +103,10 @@ def test_rcaeval_case_folders_become_a_suite_that_scores(cli, tmp_path):
     "text",
     [
         "time,my_app_latency-90,my_app_call_rate,time.1\n1700000000,0.25,1500,1700000000\n",
-        "\ufeffExport of today\r\n\r\nTime;my_app_latency_p90;my_app_load;\r\n14.11.2023 22:13:20;0,25;1.500,0;\r\n;;\r\n",
+        "\ufeffExport of today\r\n\r\nTime;my_app_latency_p90;my_app_load;\r\n"
+        "14.11.2023 22:13:20;0,25;1.500,0;\r\n;;\r\n",
         'timestamp\tmy_app_workload\tmy_app_latency-90\tmy_app_cpu\n1700000000000\t"1,500.0"\t2.5e-1\tN/A',
+        "time,my_app_latency-90,my_app_load\n11/14/2023 10:13:20 PM,0.25,1500\n",
         "date, time, my_app_latency-90, my_app_load\n2023-11-14, 22:13:20, .25, 1500\n",
     ],
 )
@@ -121,6 +123,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("a_cpu\n1\n", "no header with a `time` column"),
         ("time,a_cpu\n1,1\n2,high\n", "line 3: 'high' in column 'a_cpu'"),
         ("time,a_cpu\n01/02/2024 10:00,1\n", "line 2: time '01/02/2024 10:00'"),
+        ("time,a_cpu\n45365.417,1\n", "spreadsheet's day number"),
         ('time,a_cpu\n1,"1,234"\n', "line 2: '1,234'"),
         ("time,a_cpu\n1,0,5\n", "line 2: it has 3 cells"),
         ("time,a_mem,a_memory\n1,1,1\n", "two columns"),

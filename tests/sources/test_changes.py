@@ -21,7 +21,8 @@ def pushed(payload, **config):
 
 
 def test_applied_objects_are_attributed_to_their_workloads_and_namespaces():
-    lines = "Namespace/shop created\nDeployment/shop/cart configured\nConfigMap/shop/web-config-7h9k2mfb5t created\nStatefulSet/data/db deleted"
+    lines = "Namespace/shop created\nDeployment/shop/cart configured\n"
+    lines += "ConfigMap/shop/web-config-7h9k2mfb5t created\nStatefulSet/data/db deleted"
     shop, data = changes(flux(message=lines))
     assert (shop.kind, shop.services, shop.namespace) == ("deploy", ("cart", "web"), "shop")
     assert (data.services, data.namespace, data.revision, data.ts) == (

@@ -10,10 +10,14 @@ from consumer.events import Alert
 from tests.helpers import last_lead, send
 from tests.servers import RedisServer, missing, wait_for
 
-GRAPH = """CREATE (web:Service {name: 'web'})-[:CALLS {error_rate: 0.01}]->(cart:Service {name: 'ca"rt'}),
-  (cart)-[:READS_FROM {error_rate: 0.6}]->(db:Service {name: 'db'}), (web)-[:CALLS]->(:Service {name: 'ads'}),
-  (web)-[:OWNS]->(:Service {name: 'other'}), (web)-[:CALLS]->(:Service),
-  (:Incident {id: 'INC-1', summary: 'Disk full'})-[:ROOT_CAUSED_BY]->(db), (:Incident)-[:ROOT_CAUSED_BY]->(db)"""
+GRAPH = """CREATE
+  (web:Service {name: 'web'})-[:CALLS {error_rate: 0.01}]->(cart:Service {name: 'ca"rt'}),
+  (cart)-[:READS_FROM {error_rate: 0.6}]->(db:Service {name: 'db'}),
+  (web)-[:CALLS]->(:Service {name: 'ads'}),
+  (web)-[:OWNS]->(:Service {name: 'other'}),
+  (web)-[:CALLS]->(:Service),
+  (:Incident {id: 'INC-1', summary: 'Disk full'})-[:ROOT_CAUSED_BY]->(db),
+  (:Incident)-[:ROOT_CAUSED_BY]->(db)"""
 
 
 def test_edges_and_causes_are_read_without_writing_and_an_outage_clears(

@@ -97,7 +97,8 @@ def test_sentinel_failover(tmp_path):
         )
         wait_for(lambda: replicated(primary, replica))
         (config := tmp_path / "sentinel.conf").write_text(
-            f"sentinel monitor main 127.0.0.1 {primary.port} 1\nsentinel down-after-milliseconds main 1000\n"
+            f"sentinel monitor main 127.0.0.1 {primary.port} 1\n"
+            "sentinel down-after-milliseconds main 1000\n"
         )
         sentinel = stack.enter_context(RedisServer(tmp_path / "sentinel", config, "--sentinel"))
         wait_for(lambda: sentinel.client.sentinel_slaves("main"))
