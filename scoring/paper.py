@@ -32,12 +32,14 @@ _WEIGHTS: dict[tuple[bool, bool], dict[str, float]] = {
 def rank(scene: Scene, shadow: Collection[str] = ()) -> Ranking:
     """Rank every service the symptom reaches. `shadow` lanes are computed but not blended."""
     graph, series = scene.graph, scene.series
-    eligible = np.isfinite(depths(graph, scene.symptoms))
+    # The paper assumes a symptom. Without one, the walk starts everywhere.
+    origins = scene.symptoms if len(scene.symptoms) else np.arange(graph.size)
+    eligible = np.isfinite(depths(graph, origins))
     eligible[scene.symptoms] = False
     errors = _edge_errors(series, graph.callees, graph.size)
 
     teleport = np.zeros(graph.size)
-    teleport[scene.symptoms] = 1.0
+    teleport[origins] = 1.0
     topo = pagerank(graph.callers, graph.callees, 0.1 + errors, teleport)
     topo *= 1.0 + 0.5 * scene.history
     topo /= topo[eligible].max(initial=0.0) or 1.0

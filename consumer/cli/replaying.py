@@ -31,8 +31,8 @@ class Replay:
 
     def in_process(self, path: Path, on_view: Callable[[IncidentView], None] | None = None) -> None:
         player, leads, refused = self._player(), 0, 0
-        with path.open("rb"):  # a missing file should not wait for the compiler
-            ensure_compiled(self._settings.profile)
+        path.stat()  # a missing file should not wait for the compiler
+        ensure_compiled(self._settings.profile)
         if self._sources.topology:
             player.engine.apply(static_topology(self._sources, 0.0))
 

@@ -75,7 +75,7 @@ class Inquiry:
         return Finding(
             now=now,
             status=status,
-            onset=None if math.isnan(ranking.onset) else round(now + ranking.onset, 3),
+            onset=None if math.isnan(ranking.onset) else round(now + float(ranking.onset), 3),
             step_s=step_s,
             candidates=candidates,
             supported=[layout.pairs[edge] for edge in np.flatnonzero(ranking.supported).tolist()],
@@ -91,6 +91,8 @@ def warnings_for(system: System, finding: Finding, symptom: str | None) -> list[
             warnings.append(f"source {flatten(name, 60)} is down: {flatten(detail, 160)}")
     if not layout.keys:
         warnings.append("no samples have arrived")
+    elif finding.status == "no_data" and not finding.candidates:
+        warnings.append("the alerting service calls no other")
     elif finding.status == "no_data":
         warnings.append("too few samples near the alert's time")
     if not layout.pairs:

@@ -7,7 +7,7 @@ from typing import Any
 from redis.exceptions import RedisError
 
 from consumer.errors import BlamerankError, SourceError
-from consumer.events import MAX_NAME_CHARS, Edge, Event, Verdict
+from consumer.events import MAX_NAME_CHARS, MAX_TS, Edge, Event, Verdict
 from consumer.sources.config import FalkorConfig
 from consumer.sources.names import Names
 from consumer.sources.payload import moment, text
@@ -72,7 +72,9 @@ class FalkorSource:
         }
         for incident, (cause, when, note) in current.items():
             if self._published.get(incident) != cause:
-                ts = min(moment(when) or now, now)
+                # Cypher's timestamp() counts milliseconds.
+                millis = isinstance(when, int | float) and when > MAX_TS
+                ts = min(moment(when / 1000 if millis else when) or now, now)
                 events.append(Verdict(ts, cause, incident_id=incident, note=text(note) or None))
         self._published = {incident: cause for incident, (cause, _, _) in current.items()}
         return Poll(events, now, edges=tuple(sorted(pairs)))

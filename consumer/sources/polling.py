@@ -48,8 +48,9 @@ async def keep_polling(
         now, wait_s = time.time(), source.step_s
         try:
             poll = await source.poll(since, now)
-        except SourceError as error:
-            poll, wait_s = Poll([], since, problem=str(error)), min(wait_s, _RETRY_S)
+        except Exception as error:  # whatever a source answers, alerts must still get leads
+            problem = str(error) if isinstance(error, SourceError) else f"bad answer: {error!r}"
+            poll, wait_s = Poll([], since, problem=problem), min(wait_s, _RETRY_S)
         state = SourceStatus(0.0, source.name, "up", None, poll.edges, poll.homes or None)
         if poll.problem:
             state = replace(state, status="down", detail=poll.problem)

@@ -12,7 +12,7 @@ from consumer.sources.names import NAMESPACE_LABELS, Names, Workload, workload_o
 from consumer.sources.polling import Poll
 from consumer.sources.prometheus_api import PrometheusApi, QueryError
 
-_STEPS_PER_POLL = 120  # bounds memory, and stays far below the API's 11,000 steps
+_STEPS_PER_POLL = 30  # bounds memory, and stays far below the API's 11,000 steps
 _REDISCOVER_S = 60.0
 _REDESCRIBE_S = 3600.0
 _INGEST_LAG_S = 1.0

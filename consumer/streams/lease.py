@@ -1,6 +1,7 @@
 """The lease on a prefix, and the token that fences off earlier leaders."""
 
 import uuid
+from functools import cache
 from hashlib import sha1
 from typing import Any, NamedTuple
 
@@ -18,6 +19,11 @@ class Pulse(NamedTuple):
     standby_load: int  # -1 without a standby
     next_id: bytes  # empty when all is processed
     lag: int  # -1 without a consumer group
+
+
+@cache
+def _digest(script: str) -> str:
+    return sha1(script.encode(), usedforsecurity=False).hexdigest()
 
 
 class Lease:
@@ -40,9 +46,7 @@ class Lease:
         redis, rest = self.store.redis, (len(self._keys), *self._keys, self._token, *arguments)
         try:
             try:
-                return await redis.evalsha(
-                    sha1(script.encode(), usedforsecurity=False).hexdigest(), *rest
-                )
+                return await redis.evalsha(_digest(script), *rest)
             except NoScriptError:
                 return await redis.eval(script, *rest)
         except ResponseError as error:

@@ -99,6 +99,19 @@ end
 redis.call('XGROUP', 'SETID', events, group, cursor)
 """)
 
+# consumer, count. Returns the ids, the sizes and the data of new entries as three strings; or, if
+# an entry holds more than `data`, the entries as they are.
+READ = _script("""
+local reply = redis.call('XREADGROUP', 'GROUP', group, ARGV[2], 'COUNT', ARGV[3],
+  'STREAMS', events, '>')
+local ids, sizes, data = {}, {}, {}
+for i, entry in ipairs(reply and reply[1][2] or {}) do
+  if #entry[2] ~= 2 or entry[2][1] ~= 'data' then return {reply[1][2]} end
+  ids[i], sizes[i], data[i] = entry[1], #entry[2][2], entry[2][2]
+end
+return {table.concat(ids, ' '), table.concat(sizes, ' '), table.concat(data)}
+""")
+
 # the cursor expected, the entries' ids, the number of leads, the leads, then four per dead entry
 COMMIT = _script(f"""
 local ids = {{}}

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from itertools import accumulate, pairwise
 from typing import Any
 
 from faststream import AckPolicy
@@ -9,11 +10,45 @@ from faststream.message import StreamMessage
 from faststream.redis import RedisBroker, StreamSub
 from faststream.redis.configs.state import ConnectionState
 
+from consumer.streams import scripts
 from consumer.streams.journal import BATCH, Fields
 from consumer.streams.keys import GROUP
-from consumer.streams.store import Store
+from consumer.streams.lease import Lease
 
 _BLOCK_MS = 1000  # well under the socket timeout
+_BACKLOG = 20
+
+
+class _Reader:
+    """The worker's client as FastStream sees it, with a quicker way to read a backlog.
+
+    Under load, redis-py spends longer on a reply's many small parts than the engine does on the
+    events. A script returns the same batch as three strings.
+    """
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self._behind = lease, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._lease.store.redis, name)
+
+    async def xreadgroup(self, **options: Any) -> Any:
+        store = self._lease.store
+        if self._behind:
+            entries = _unpacked(await self._lease.run(scripts.READ, self._lease.worker, BATCH))
+        else:
+            reply = await store.redis.xreadgroup(**options)
+            entries = reply[0][1] if reply else []
+        self._behind = len(entries) >= _BACKLOG
+        return [(store.keys.events.encode(), entries)]
+
+
+def _unpacked(reply: list[Any]) -> list[tuple[bytes, Fields]]:
+    if len(reply) == 1:
+        return [(i, dict(zip(flat[::2], flat[1::2], strict=True))) for i, flat in reply[0]]
+    ids, sizes, data = reply
+    spans = pairwise(accumulate(map(int, sizes.split()), initial=0))
+    return [(i, {b"data": data[a:b]}) for i, (a, b) in zip(ids.split(), spans, strict=True)]
 
 
 class _Borrowed(ConnectionState[Any]):
@@ -41,7 +76,7 @@ async def _undecoded(message: StreamMessage[Any]) -> Any:
 
 @asynccontextmanager
 async def subscribed(
-    store: Store, consumer: str, handle: Callable[[list[bytes], list[Fields]], Awaitable[None]]
+    lease: Lease, handle: Callable[[list[bytes], list[Fields]], Awaitable[None]]
 ) -> AsyncIterator[None]:
     """The group must exist already: FastStream would create it at the stream's end.
 
@@ -50,14 +85,14 @@ async def subscribed(
 
     class Broker(RedisBroker):
         def _make_connection_state(self, *_: Any, **__: Any) -> ConnectionState[Any]:
-            return _Borrowed(store.redis)
+            return _Borrowed(_Reader(lease))
 
     plain: dict[str, Any] = {"logger": None, "serializer": None, "apply_types": False}
     broker = Broker(graceful_timeout=0.01, **plain)
     stream = StreamSub(
-        store.keys.events,
+        lease.store.keys.events,
         group=GROUP,
-        consumer=consumer,
+        consumer=lease.worker,
         batch=True,
         max_records=BATCH,
         polling_interval=_BLOCK_MS,

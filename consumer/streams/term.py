@@ -116,7 +116,7 @@ class Term:
         self.recovered = True
         while not self._failure.done():
             try:
-                async with subscribed(self._store, self._lease.worker, self._on_batch):
+                async with subscribed(self._lease, self._on_batch):
                     await self._until_stalled()
             except OutOfMemoryError:  # FastStream cannot start on a full Redis
                 await asyncio.sleep(_TICK_S)

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from msgspec.structs import replace
 
@@ -46,6 +48,11 @@ def test_an_alert_without_a_service_is_ranked_across_the_system():
         None,
         ["payment", "checkout", "frontend"],
     )
+
+
+def test_the_paper_profile_too_ranks_an_alert_without_a_service():
+    events = [Edge(0.0, "a", "b", kpis={"error_ratio": 0.5}), Alert(1.0, "x", "X")]
+    assert first(leads_of(events, profile="paper")[0]) == "b"
 
 
 def test_200_alerts_from_one_fault_are_one_incident_one_piece_of_news_and_few_rankings():
@@ -141,7 +148,7 @@ def test_revisions_are_spaced_and_bounded():
     ]
     revisions = leads_of([event for _, event in sorted(timed, key=lambda pair: pair[0])])[1:]
     assert [lead["revision"] for lead in revisions] == list(range(2, MAX_REVISIONS + 1))
-    assert all(b["ts"] - a["ts"] >= CHECK_S for a, b in zip(revisions, revisions[1:]))  # noqa: B905, RUF007
+    assert all(b["ts"] - a["ts"] >= CHECK_S for a, b in pairwise(revisions))
 
 
 def test_a_commit_and_its_deploy_are_one_change_timed_at_the_deploy():

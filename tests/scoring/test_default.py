@@ -4,6 +4,7 @@ import random
 from itertools import pairwise
 
 import numpy as np
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ from consumer.events import Alert, Change, Edge, Sample, Verdict
 from consumer.leads import dump_lead
 from consumer.simulation.shop import CALLS, bad_deploy
 from consumer.simulation.world import START, World, layered
-from tests.helpers import first, lead_bytes, leads_of, scores
+from tests.helpers import first, lead_bytes, leads_of, scores, write_recording
 from tests.scenarios import ONSET, SCENARIOS, SHAPES, Stage
 
 NOISES = (0.05, 0.15, 0.3)
@@ -197,6 +198,17 @@ def test_any_step_works_with_gaps_duplicates_and_late_samples(step_s, fault_s):
     lead = leads_of([*events, Alert(START + duration_s, "a", "A", "frontend")])[0]
     assert first(lead) == "cart-cache"
     assert lead["onset"] == pytest.approx(START + duration_s - fault_s, abs=2 * step_s)
+
+
+def test_every_kernel_agrees_with_its_own_source_run_as_plain_python(cli, tmp_path):
+    """The composite kernels have no shorter statement than their code, so it is their reference."""
+    cases = [scenario("shop", 0.15, seed)[0] for seed, scenario in enumerate(SCENARIOS)]
+    paths = [write_recording(tmp_path / f"{n}.jsonl", events) for n, events in enumerate(cases)]
+    plain = cli("replay", *paths, "--json", env={"NUMBA_DISABLE_JIT": "1"})
+    compiled = [lead for events in cases for lead in leads_of(events)]
+    for line, lead in zip(plain.stdout.splitlines(), compiled, strict=True):
+        assert scores(orjson.loads(line)) == pytest.approx(scores(lead), abs=2e-6)
+        assert orjson.loads(line)["prompt"] == lead["prompt"]
 
 
 KPIS = [

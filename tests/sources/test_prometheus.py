@@ -137,7 +137,11 @@ def poll(url, now, since=0.0, **config):
     async def once():
         source = PrometheusSource(PrometheusConfig(url=url, **config), Names(NamesConfig()))
         try:
-            return await source.poll(since, now + 2)
+            found = await source.poll(since, now + 2)
+            while found.behind and found.events:
+                more = await source.poll(found.until, now + 2)
+                found = more._replace(events=[*found.events, *more.events])
+            return found
         finally:
             await source.aclose()
 

@@ -105,9 +105,10 @@ def test_10000_bad_entries_change_no_lead_and_each_is_accounted_for(worker, clie
 
 
 def test_an_entry_without_data_is_rejected_with_its_fields(worker, client, prefix):
+    send(client, prefix, [b"[]"] * 600)  # a backlog is read in another way
+    client.xadd(f"{prefix}:events", {"payload": b"\xff"})
+    client.xadd(f"{prefix}:events", {"extra": "ignored", "data": dump_events(Alert(1.0, "a", "A"))})
     with worker():
-        client.xadd(f"{prefix}:events", {"payload": b"\xff"})
-        send(client, prefix, [Alert(1.0, "a", "A")])
         assert len(drained(client, prefix)) == 1
     assert dead(client, prefix)[0][b"data"] == b"payload=\xff"
 
