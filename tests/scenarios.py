@@ -1,8 +1,13 @@
 """Simulated faults that are common in production. Each returns its events and the true cause."""
 
+from itertools import product
+
 import numpy as np
 
-from consumer.events import Edge
+from consumer.engine.engine import Engine
+from consumer.engine.system import Question
+from consumer.evaluation.baselines import ABLATIONS, COMPLETE
+from consumer.events import Alert, Edge
 from consumer.simulation.shop import CALLS
 from consumer.simulation.world import World, layered
 
@@ -11,6 +16,7 @@ SHAPES = {
     "wide": lambda seed: layered(25, 2, seed),
     "deep": lambda seed: layered(21, 5, seed),
 }
+NOISES = (0.05, 0.15, 0.3)
 ONSET = 1650.0
 
 
@@ -265,3 +271,28 @@ SCENARIOS = [
     cascade_without_topology,
     slow_sender,
 ]
+
+
+def print_ablations():
+    """For each step of the ranker, the scenario that needs it most."""
+    hits = {}
+    for scenario, shape, (seed, noise) in product(SCENARIOS, SHAPES, enumerate(NOISES * 4)):
+        events, cause = scenario(shape, noise, seed)
+        engine, alert = Engine(), next(event for event in events if isinstance(event, Alert))
+        for event in events[: events.index(alert)]:
+            engine.apply(event)
+        snapshot = engine.system.snapshot(Question.of(alert))
+        for step, rank in ABLATIONS.items():
+            hits.setdefault((step, scenario.__name__), []).append(rank(snapshot, None)[0] == cause)
+    for step in ABLATIONS:
+        pairs = {
+            s.__name__: [np.mean(hits[k, s.__name__]) for k in (COMPLETE, step)] for s in SCENARIOS
+        }
+        name = max(pairs, key=lambda name: pairs[name][0] - pairs[name][1])
+        print(
+            f"without {step}, {name.replace('_', ' ')}: {pairs[name][0]:.2f}, {pairs[name][1]:.2f}"
+        )
+
+
+if __name__ == "__main__":
+    print_ablations()

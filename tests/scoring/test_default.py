@@ -15,9 +15,8 @@ from consumer.leads import dump_lead
 from consumer.simulation.shop import CALLS, bad_deploy
 from consumer.simulation.world import START, World, layered
 from tests.helpers import first, lead_bytes, leads_of, scores, write_recording
-from tests.scenarios import ONSET, SCENARIOS, SHAPES, Stage
+from tests.scenarios import NOISES, ONSET, SCENARIOS, SHAPES, Stage
 
-NOISES = (0.05, 0.15, 0.3)
 # Without a graph, a victim can look just like its cause.
 AT_LEAST = {"no_topology": 0.65}
 
