@@ -33,7 +33,7 @@ class Settings(SourcesConfig):
     candidates: int = Field(default=5, ge=1, le=50)
     shadow: tuple[Lane, ...] = ()
     lease_s: float = Field(default=5.0, ge=0.3)
-    retention_mb: float = Field(default=64.0, gt=0)
+    retention_mb: float = Field(default=32.0, gt=0)
     max_leads: int = Field(default=10_000, ge=1)
     data_dir: Path = Field(default_factory=_data_dir)
     private_port: int = Field(default=6379, ge=0, le=65535)

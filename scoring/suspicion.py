@@ -23,13 +23,11 @@ def graph_terms(
     """Per service, from 0 to 1: how well trouble connects it to a symptom, and its PageRank."""
     edges = len(graph.callers)
     distress, most = links.distress.copy(), np.zeros(graph.size)
-    linked = np.zeros(graph.size, np.bool_)
     for symptom in symptoms:
         distress[symptom] = 1.0
     for edge in range(edges):
-        caller, callee = graph.callers[edge], graph.callees[edge]
+        caller = graph.callers[edge]
         most[caller] = max(most[caller], links.carries[edge])
-        linked[caller] = linked[callee] = True
 
     # A hop is doubtful if the caller is healthy, or its trouble comes through another edge.
     down, up, weights = np.empty(edges), np.empty(edges), np.empty(edges)
@@ -40,17 +38,9 @@ def graph_terms(
         pressed = max(links.pushes[edge], links.drags[edge])
         up[edge] = -math.log(pressed) if pressed > 0.0 else np.inf
         weights[edge] = 0.1 + blame.anomaly[callee]
-    cost = routes(graph, symptoms, down, up)[0]
-    anchored = False
-    for symptom in symptoms:
-        anchored = anchored or linked[symptom]
-    reach, teleport, largest = np.ones(graph.size), blame.own.copy(), 1e-3
-    for symptom in symptoms:  # with no edge to explain it by, a symptom is still likely a victim
-        reach[symptom] = 1.0 if anchored else _OUTSIDE
+    reach = _reach(graph, symptoms, down, up, tuning.unreachable)
+    teleport, largest = np.empty(graph.size), 1e-3
     for service in range(graph.size):
-        if anchored:
-            least = tuning.unreachable if linked[service] else max(tuning.unreachable, _OUTSIDE)
-            reach[service] = max(math.exp(-cost[service]), least)
         teleport[service] = blame.own[service] * reach[service] + (0.0 if len(symptoms) else 1e-3)
         largest = max(largest, teleport[service])
     for symptom in symptoms:
@@ -63,6 +53,27 @@ def graph_terms(
     for service in range(graph.size):
         centrality[service] /= top
     return reach, centrality
+
+
+@kernel
+def _reach(graph: Graph, symptoms: Ints, down: Floats, up: Floats, unreachable: float) -> Floats:
+    """Summed over the symptoms, so that a cause of them all beats a cause of one."""
+    linked = np.zeros(graph.size, np.bool_)
+    for edge in range(len(graph.callers)):
+        linked[graph.callers[edge]] = linked[graph.callees[edge]] = True
+    reach, most = np.zeros(graph.size), 0.0
+    for at in range(len(symptoms)):
+        if linked[symptoms[at]]:
+            cost = routes(graph, symptoms[at : at + 1], down, up)[0]
+            for service in range(graph.size):
+                least = unreachable if linked[service] else max(unreachable, _OUTSIDE)
+                reach[service] += max(math.exp(-cost[service]), least)
+                most = max(most, reach[service])
+    for service in range(graph.size):
+        reach[service] = reach[service] / most if most > 0.0 else 1.0
+    for symptom in symptoms:  # with no edge to explain it by, a symptom is still likely a victim
+        reach[symptom] = reach[symptom] if most > 0.0 else _OUTSIDE
+    return reach
 
 
 @kernel

@@ -61,12 +61,12 @@ class Engine:
             return self._store(event)
         if isinstance(event, Alert):
             return self._on_alert(event)
-        # A person's verdict and a poller's status are on the wall clock, whatever the samples are.
-        trusted = isinstance(event, SourceStatus) or (
-            isinstance(event, Verdict) and self.desk.incident_of(event) is not None
-        )
-        if not trusted and self.clock.is_stray(event):
-            return self._jump() if self.clock.hold(event) else _NOTHING
+        # A poller's status and a person's verdict are on the wall clock, even during a replay.
+        if self.clock.is_stray(event) and not isinstance(event, SourceStatus):
+            if not (isinstance(event, Verdict) and (incident := self.desk.incident_of(event))):
+                return self._jump() if self.clock.hold(event) else _NOTHING
+            earlier = self.system.history.verdicts.get(incident)
+            event = replace(event, ts=max(now or 0.0, earlier["ts"] if earlier else 0.0))
         if carries_samples(event) and (now is None or event.ts > now):
             return [*self._advance(event.ts), *self._store(event)]
         return self._store(event)

@@ -12,6 +12,7 @@ from consumer.engine.topology import Pair
 from consumer.leads import Candidate, Status
 from consumer.text import flatten
 from scoring import default, paper
+from scoring.paths import depths
 from scoring.scene import Ranking
 from scoring.tuning import Tuning
 
@@ -19,7 +20,10 @@ _TUNING = Tuning()
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """`affected` are the services that the first candidate's trouble demonstrably reaches."""
+    """`related` are the services that the first candidate's trouble demonstrably reaches.
+
+    When nothing moved, they are those that the symptom depends on.
+    """
 
     now: float
     status: Status
@@ -27,7 +31,7 @@ class Finding(msgspec.Struct, frozen=True):
     step_s: float
     candidates: list[Candidate]
     supported: list[Pair]
-    affected: set[str]
+    related: set[str]
 
     @property
     def top(self) -> Candidate | None:
@@ -69,9 +73,11 @@ class Inquiry:
         count, queries = self._settings.candidates, self._system.windows.queries
         candidates = describe(snapshot, ranking, count, queries)
         status = status if ranking.has_data else "no_data"
-        affected = set()
         if candidates and status == "ranked":
-            affected = Paths(layout, ranking.supported).affected_by(candidates[0]["service"])
+            related = Paths(layout, ranking.supported).affected_by(candidates[0]["service"])
+        else:
+            reached = depths(snapshot.scene.graph, snapshot.scene.symptoms) < np.inf
+            related = {snapshot.names[service] for service in np.flatnonzero(reached).tolist()}
         return Finding(
             now=now,
             status=status,
@@ -79,7 +85,7 @@ class Inquiry:
             step_s=step_s,
             candidates=candidates,
             supported=[layout.pairs[edge] for edge in np.flatnonzero(ranking.supported).tolist()],
-            affected=affected,
+            related=related,
         )
 
 

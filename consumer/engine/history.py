@@ -13,7 +13,7 @@ from scoring.kpis import kind_of
 HALF_LIFE_S = 30 * 86400.0
 _MIN_SIMILARITY = 0.3
 _MAX_SIMILAR = 3
-# A verdict's time is a person's clock, which a replayed recording can lag far behind.
+# A verdict dated further ahead than this does not count yet.
 _SKEW_S = 86400.0
 
 Signature = frozenset[tuple[str, int]]  # the services and KPI kinds that moved

@@ -88,7 +88,7 @@ class Incident(msgspec.Struct):
             return False
         if finding.top is None or finding.top["confidence"] == "low":
             return False
-        return alert.service in finding.affected or alert.service in self.symptoms
+        return alert.service in finding.related or alert.service in self.symptoms
 
     def is_same_as(self, alert: Alert, found: Finding) -> bool:
         """Whether an alert, ranked alone, is close in time and shares a cause or a path."""
@@ -96,16 +96,18 @@ class Incident(msgspec.Struct):
             return False
         ours, theirs = self.finding.top, found.top
         if ours is None or theirs is None or self.finding.onset is None or found.onset is None:
-            # Without evidence on one side, only the services and the times are left to go by.
-            related = {*found.affected, alert.service} & {*self.symptoms, *self.finding.affected}
-            same = bool(related) or (alert.service is None and not self.symptoms)
+            # Without evidence on one side, only the graph and the times are left to go by.
+            same = alert.service in self.finding.related or not found.related.isdisjoint(
+                self.symptoms
+            )
+            same = same or alert.service in (self.symptoms or [None])
             return same and alert.ts - self.last_alert <= _TOGETHER_S
         apart_s = abs(found.onset - self.finding.onset)
         if ours["service"] == theirs["service"]:
             return apart_s <= max(_TOGETHER_S, 2.0 * found.step_s)
         if apart_s > max(120.0, 2.0 * found.step_s):
             return False
-        return theirs["service"] in self.finding.affected or ours["service"] in found.affected
+        return theirs["service"] in self.finding.related or ours["service"] in found.related
 
     def is_revised_by(self, found: Finding) -> bool:
         """Whether a fresh finding changes the first suspect, its confidence, or its changes."""

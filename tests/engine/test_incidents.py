@@ -88,6 +88,31 @@ def test_two_faults_at_once_stay_two_incidents(order):
     assert len({lead["incident_id"] for lead in leads}) == 2
 
 
+def test_an_incident_keeps_its_cause_when_a_larger_fault_shares_one_of_its_symptoms():
+    world = shop(("errors", "catalog-db", 0.3, 1500), ("errors", "payment-db", 0.6, 1590))
+    world.alert("search", 1560, "a")
+    world.alert("frontend", 1570, "b")
+    assert {first(lead) for lead in leads_of(world.events())} == {"catalog-db"}
+
+
+def test_without_samples_alerts_along_one_call_chain_are_one_incident():
+    edges = [Edge(0.0, "web", "api"), Edge(0.0, "api", "db"), Edge(0.0, "cron", "mail")]
+    alerts = [Alert(100.0, name, "A", name) for name in ("api", "web", "db", "mail")]
+    assert [lead["news"] for lead in leads_of([*edges, *alerts])] == [True, False, False, True]
+
+
+def test_a_verdict_given_today_on_a_replayed_incident_counts():
+    again = [replace(e, ts=e.ts + 3600) for e in bad_deploy().events()[:-1]]
+    today = [
+        Verdict(START + 999 * DAY + n, cause, "demo-1")
+        for n, cause in enumerate(["cart", "payment"])
+    ]
+    lead = leads_of(
+        [*bad_deploy().events(), *today, *again, Alert(START + 5100, "b", "A", "frontend")]
+    )[-1]
+    assert lead["similar"][0]["root_cause"] == "payment"
+
+
 def test_successive_faults_stay_apart_even_if_nothing_resolves():
     events = [e for e in troubled_day(6) if getattr(e, "status", "") != "resolved"]
     leads = leads_of(events)
