@@ -100,7 +100,7 @@ class Incident(msgspec.Struct):
             same = alert.service in self.finding.related or not found.related.isdisjoint(
                 self.symptoms
             )
-            same = same or alert.service in (self.symptoms or [None])
+            same = same or alert.service in self.symptoms or not (alert.service or self.symptoms)
             return same and alert.ts - self.last_alert <= _TOGETHER_S
         apart_s = abs(found.onset - self.finding.onset)
         if ours["service"] == theirs["service"]:
