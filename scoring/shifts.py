@@ -44,7 +44,7 @@ def measure(
     longest = 1
     for i in range(count):
         longest = max(longest, series.starts[i + 1] - series.starts[i])
-    scratch, flipped, weights = np.empty(2 * longest), np.empty(longest), np.empty(longest)
+    scratch, weights = np.empty(3 * longest), np.empty(longest)
     newborn = _newborn(series, onset, step)
     span_s = max(_FADE_S, 2.0 * step)
     over_s = min(span_s, 8.0 * step)  # a recovery shows within a few samples, however close
@@ -58,38 +58,23 @@ def measure(
         calm = 0
         for at in range(len(times)):
             calm += times[at] < onset
-            weights[at] = _fade(
-                max(onset - step - _LEAD_S - times[at], times[at] - began - span_s), span_s
-            )
+            early_s, late_s = onset - step - _LEAD_S - times[at], times[at] - began - span_s
+            weights[at] = _fade(max(early_s, late_s), span_s)
 
         if newborn[i]:
-            rise = _birth(own, kind, floor, scratch)
+            rise, side = _birth(own, kind, floor, scratch), 1.0
         else:
-            rise = _step(own, weights, calm, floor, scratch)
-        side = 1.0
-        if kind in (RATE, GENERIC) and not newborn[i]:
-            if is_return(own, rise.level, floor, scratch):
-                rise = no_rise()
-            for at in range(len(own)):
-                flipped[at] = -own[at]
-            fall = _step(flipped[: len(own)], weights, calm, floor, scratch)
-            if weights[fall.first] * _strength(fall, floor, tuning) > weights[
-                rise.first
-            ] * _strength(rise, floor, tuning):
-                rise, side = fall, -1.0
-        if kind == RESTARTS and rise.size > 0.0:  # an exact count has no noise to doubt
-            rise = Rise(rise.size, _CERTAIN, rise.centre, rise.level, rise.first, rise.last)
+            rise, side = _step_either_way(own, kind, weights, calm, tuning, scratch)
         # What moved long before the incident, or was over before the alert, is another story.
         weight = weights[rise.first]
         if rise.size > 0.0:
             weight *= _fade(min(began, times[-1] + step) - times[rise.last - 1] - step, over_s)
             weight *= _fade(onset - times[-1] - step, span_s)
-        if kind != RATE and tuning.leaks > 0.0:
+        if kind != RATE:
             leak = steady_growth(own, floor, scratch)
             leak_weight = tuning.leaks * _fade(began - times[-1] - step, span_s)
-            if leak_weight * _strength(leak, floor, tuning) > weight * _strength(
-                rise, floor, tuning
-            ):
+            as_step = weight * _strength(rise, floor, tuning)
+            if leak_weight * _strength(leak, floor, tuning) > as_step:
                 rise, side, weight = leak, 1.0, leak_weight
         if kind in (ERRORS, LATENCY) and rates[i] > 0.0:  # few calls give few, wild points
             calls = rates[i] * (times[rise.last - 1] - times[rise.first] + step)
@@ -104,28 +89,46 @@ def measure(
         moved_at[i], surprise[i] = times[rise.first], weight * rise.surprise
         usual = series.usual_high[i] if side > 0.0 else series.usual_low[i]
         if tuning.memory and not np.isnan(usual):
-            beyond = (rise.level - side * to_level(usual, kind, offset)) / (
-                rise.level - rise.centre
-            )
-            if beyond < 0.5:  # otherwise this hour is usually calm, and says nothing
-                worse = Rise(
-                    rise.size * beyond,
-                    rise.surprise,
-                    rise.centre * beyond,
-                    rise.level * beyond,
-                    0,
-                    0,
-                )
-                recurring[i] = worse.size <= SLACK
-                strength[i] = max(
-                    weight * _strength(worse, floor, tuning), _RECURRING * strength[i]
-                )
+            unusual = _beyond(rise, side * to_level(usual, kind, offset))
+            recurring[i] = unusual.size <= SLACK
+            strength[i] = max(weight * _strength(unusual, floor, tuning), _RECURRING * strength[i])
     return Shifts(strength, before, after, moved_at, recurring), surprise
 
 
 @kernel
 def _fade(excess_s: float, span_s: float) -> float:
     return span_s**2 / (span_s**2 + max(excess_s, 0.0) ** 2)
+
+
+@kernel
+def _beyond(rise: Rise, usual: float) -> Rise:
+    """The part of a rise above what is usual at this hour; all of it if the hour is calm."""
+    share = (rise.level - usual) / (rise.level - rise.centre)
+    if share >= 0.5:
+        return rise
+    return Rise(rise.size * share, rise.surprise, usual, rise.level, rise.first, rise.last)
+
+
+@kernel
+def _step_either_way(
+    levels: Floats, kind: int, weights: Floats, calm: int, tuning: Tuning, scratch: Floats
+) -> tuple[Rise, float]:
+    """A step and its sign. Only traffic and generic series can be wrong by falling."""
+    floor = FLOOR[kind] * tuning.floor
+    rise = _step(levels, weights, calm, floor, scratch)
+    if kind == RESTARTS:  # an exact count has no noise to doubt
+        return Rise(rise.size, _CERTAIN, rise.centre, rise.level, rise.first, rise.last), 1.0
+    if kind not in (RATE, GENERIC):
+        return rise, 1.0
+    if is_return(levels, rise.level, floor, scratch):
+        rise = no_rise()
+    flipped = scratch[-len(levels) :]
+    for at in range(len(levels)):
+        flipped[at] = -levels[at]
+    fall = _step(flipped, weights, calm, floor, scratch)
+    up = weights[rise.first] * _strength(rise, floor, tuning)
+    down = weights[fall.first] * _strength(fall, floor, tuning)
+    return (fall, -1.0) if down > up else (rise, 1.0)
 
 
 @kernel

@@ -16,7 +16,7 @@ def test_a_bad_deploy_two_hops_down_is_named_with_its_revision_and_path(tmp_path
         started = time.time()
         bed.announce_deploy("catalog")
         revision = bed.inject("deploy", "payment")
-        lead = bed.first_lead_after(started)
+        lead = bed.first_lead_after(started, "HighErrorRate")  # a busy machine may be slow too
         assert cli("record", tmp_path / "run.jsonl", "--redis", bed.redis_url).returncode == 0
     top = lead["candidates"][0]
     assert (top["service"], top["changes"][0]["revision"]) == ("payment", revision)

@@ -97,10 +97,9 @@ class Incident(msgspec.Struct):
         ours, theirs = self.finding.top, found.top
         if ours is None or theirs is None or self.finding.onset is None or found.onset is None:
             # Without evidence on one side, only the graph and the times are left to go by.
-            same = alert.service in self.finding.related or not found.related.isdisjoint(
-                self.symptoms
-            )
-            same = same or alert.service in self.symptoms or not (alert.service or self.symptoms)
+            depends = not found.related.isdisjoint(self.symptoms)
+            depended_on = alert.service in {*self.finding.related, *self.symptoms}
+            same = depends or depended_on or not (alert.service or self.symptoms)
             return same and alert.ts - self.last_alert <= _TOGETHER_S
         apart_s = abs(found.onset - self.finding.onset)
         if ours["service"] == theirs["service"]:
