@@ -17,8 +17,9 @@ def flatten(text: str, limit: int = 200) -> str:
 
 
 def text_cost(text: str) -> int:
-    """A line's size in bytes, those beyond ASCII counted double: each can be a token of its own."""
-    return 2 * len(text.encode()) - len(text.encode("ascii", "ignore")) + 1
+    """A line's size in bytes. Digits and bytes beyond ASCII count double: they break up tokens."""
+    cheap = text.encode("ascii", "ignore").translate(None, b"0123456789")
+    return 2 * len(text.encode()) - len(cheap) + 1
 
 
 def quote(text: str, limit: int = 200) -> str:

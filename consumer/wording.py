@@ -4,7 +4,7 @@ from consumer.leads import REPORTING, Candidate, ChangeRef, Evidence, Lead, Simi
 from consumer.text import format_duration, format_time, format_value, mention, quote, text_cost
 
 # Under 600 tokens, even for text as dense as hashes and decimals.
-_PROMPT_BYTES = 1300
+_PROMPT_COST = 1300
 
 
 _KPI_TITLES = {
@@ -102,7 +102,7 @@ def prompt_for(lead: Lead) -> str:
     ]
     notes = [f"Warning: {quote(warning, 100)}" for warning in lead["warnings"][:2]]
     notes += [f"Similar incident: {say_similar(similar)}" for similar in lead["similar"][:1]]
-    room = _PROMPT_BYTES - sum(map(text_cost, lines))
+    room = _PROMPT_COST - sum(map(text_cost, lines))
     shown = lead["candidates"]
     if lead["status"] != "ranked":
         shown = [c for c in shown if c["changes"] or c["evidence"]][:2]
