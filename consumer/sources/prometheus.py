@@ -37,7 +37,7 @@ class PrometheusSource:
         self._owners: dict[tuple[str, str], str] = {}
         self._homes: dict[str, str] = {}
         self._described: set[tuple[str, str, str]] = set()
-        self._discovered = self._forgot = -math.inf
+        self._discovered = self._metrics_changed = self._forgot = -math.inf
 
     async def aclose(self) -> None:
         await self._api.client.aclose()
@@ -45,7 +45,9 @@ class PrometheusSource:
     async def poll(self, since: float, now: float) -> Poll:
         """The samples after `since`, or those of the backfill span if that is shorter."""
         config, step = self._config, self._config.step_s
-        if now - self._discovered >= _REDISCOVER_S or not self.metrics:
+        # A server that has just started shows its metrics target by target.
+        settled = self.metrics and now - self._metrics_changed >= _REDISCOVER_S
+        if not settled or now - self._discovered >= _REDISCOVER_S:
             await self._discover(now)
         if now - self._forgot >= _REDESCRIBE_S:
             self._described, self._forgot = set(), now
@@ -71,7 +73,9 @@ class PrometheusSource:
 
     async def _discover(self, now: float) -> None:
         results = await self._api.query(promql.DISCOVERY)
-        self.metrics = {result["metric"].get("__name__", "") for result in results}
+        metrics = {result["metric"].get("__name__", "") for result in results}
+        if metrics != self.metrics:
+            self.metrics, self._metrics_changed = metrics, now
         if promql.OWNERS in self.metrics:
             owned = await self._api.query(f"group by (namespace, pod, workload) ({promql.OWNERS})")
             self._owners = {

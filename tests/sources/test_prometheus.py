@@ -92,7 +92,7 @@ def collector():
 
 
 class Prometheus(Process):
-    def __init__(self, folder, series):
+    def __init__(self, folder, series, port=None):
         self.now, lines = time.time() // 15 * 15, defaultdict(list)
         for metric, labels, before, after in series:
             names, value = ",".join(f'{k}="{v}"' for k, v in labels.items()), 1000.0
@@ -114,7 +114,7 @@ class Prometheus(Process):
             folder / "tsdb",
         ]
         subprocess.run(load, check=True, capture_output=True)
-        address = f"127.0.0.1:{free_port()}"
+        address = f"127.0.0.1:{port or free_port()}"
         self.url = f"http://{address}"
         options = [
             "--config.file=empty.yml",
@@ -226,6 +226,25 @@ def test_own_queries_work_and_a_broken_one_spoils_only_itself(prometheus):
 def test_a_long_backfill_comes_in_pieces(prometheus):
     found = poll(prometheus.url, prometheus.now, step_s=1, backfill_s=86400)
     assert (found.behind, found.problem) == (True, "")
+
+
+def test_a_server_that_has_scraped_only_some_targets_is_soon_asked_again(tmp_path_factory):
+    port = free_port()
+
+    async def two_polls():
+        config = PrometheusConfig(url=f"http://127.0.0.1:{port}", backfill_s=60)
+        source, polls = PrometheusSource(config, Names(NamesConfig())), []
+        for series in (pod("shop", "cart-7d4b9c6f5-x2x9z", 0.2), edge("web", "cart", 0.02)):
+            with Prometheus(tmp_path_factory.mktemp("starting"), series, port):
+                polls.append(await source.poll(0.0, now + 15 * len(polls)))
+        await source.aclose()
+        return polls
+
+    now = time.time() - 15
+    partial, whole = asyncio.run(two_polls())
+    assert partial.events
+    assert not any(isinstance(event, Edge) for event in partial.events)
+    assert any(isinstance(event, Edge) for event in whole.events)
 
 
 def test_native_histograms_get_a_query_that_prometheus_accepts(prometheus):
