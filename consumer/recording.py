@@ -4,6 +4,7 @@ import base64
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ from consumer.sources.decode import Decoder
 
 VERSION = 1
 
-_STATE_LINE = b'{"type":"state"'
+_STATE_TYPE = re.compile(rb'"type"\s*:\s*"state"')
 
 
 class SavedState(NamedTuple):
@@ -46,7 +47,7 @@ def read(
     decode = (decoder or Decoder()).decode
     for number, line in enumerate(_lines(path), 1):
         line = line.strip().removeprefix(codecs.BOM_UTF8)
-        if line.startswith(_STATE_LINE):
+        if _is_state(line):
             yield _parse_state(line, f"{path}, line {number}")
         elif line:
             events, reasons = decode(line)
@@ -69,6 +70,17 @@ def _lines(path: Path) -> Iterator[bytes]:
         raise BlamerankError(
             f"cannot read {path}: {getattr(error, 'strerror', 0) or error}"
         ) from None
+
+
+def _is_state(line: bytes) -> bool:
+    """Whatever its spacing and key order. An alert's labels may hold the same pair."""
+    if not (found := _STATE_TYPE.search(line)):
+        return False
+    try:
+        parsed = orjson.loads(line)
+    except ValueError:  # cut short, so go by whether the pair is in the outermost object
+        return line.count(b"{", 0, found.start()) == 1
+    return isinstance(parsed, dict) and parsed.get("type") == "state"
 
 
 def _parse_state(line: bytes, where: str) -> SavedState:

@@ -1,6 +1,7 @@
 """Events, leads, checkpoints and recordings as stored and sent."""
 
 import gzip
+import json
 import re
 from pathlib import Path
 
@@ -172,6 +173,20 @@ def test_a_stored_recording_of_each_version_opens_whole(version):
         3,
         "Disk full",
     )
+
+
+def test_the_state_line_is_known_by_its_type_and_not_by_its_bytes(tmp_path):
+    stored = STORED / "recording-1.jsonl"
+    lines = [json.dumps(json.loads(x), sort_keys=True) for x in stored.read_text().splitlines()]
+    lookalike = Alert(START, "a", "A", "web", labels={"type": "state"})
+    (tmp_path / "r").write_text("\n".join([*lines, dump_events(lookalike).decode()]))
+    items = list(recording.read(tmp_path / "r"))
+    assert isinstance(items[0], recording.SavedState)
+    assert items == [*recording.read(stored), lookalike]
+
+    (tmp_path / "r").write_bytes(stored.read_bytes()[:100])
+    with pytest.raises(BlamerankError, match="line 1: the saved state is damaged"):
+        list(recording.read(tmp_path / "r"))
 
 
 @pytest.mark.parametrize(
