@@ -1,6 +1,5 @@
 """`blamerank verdict`."""
 
-import time
 from typing import Annotated
 
 import typer
@@ -27,6 +26,6 @@ def command(
 
     async def send() -> str:
         async with open_store(load_settings(config, redis=redis, prefix=prefix)) as store:
-            return await store.confirm(incident, root_cause, note, time.time())
+            return await store.confirm(incident, root_cause, note)
 
     out.print(plain(f"Recorded {root_cause} as the cause of {asyncio.run(send())}."))

@@ -32,10 +32,12 @@ class _ForReaders:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        allowed = self._access.may_read(Headers(scope=scope))
+        if self._access.may_read(Headers(scope=scope)):
+            await self._app(scope, receive, send)
+            return
         challenge = {"WWW-Authenticate": 'Basic realm="blamerank"'}
         refusal = PlainTextResponse("This needs the token (BLAMERANK_TOKEN).\n", 401, challenge)
-        await (self._app if allowed else refusal)(scope, receive, send)
+        await refusal(scope, receive, send)
 
 
 def build_app(worker: Worker, settings: Settings, access: Access) -> Starlette:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from consumer.leads import Chart, IncidentView
 from consumer.text import flatten, format_time, format_value
 
-CHART_WIDTH, CHART_HEIGHT, _TOP, _BOTTOM = 340, 130, 16, 18
+CHART_WIDTH, CHART_HEIGHT = 340, 130
+CHART_TOP, CHART_FLOOR = 16, CHART_HEIGHT - 18
 NODE_HEIGHT, _ROW, _GUTTER, _CHAR = 24, 32, 56, 7.3
 
 
@@ -29,20 +30,16 @@ def plot(chart: Chart, view: IncidentView) -> Plot:
     times, values, onset = chart["times"], chart["values"], view["lead"]["onset"]
     moments = [("alert", view["opened"])] + [("onset", onset)] * (onset is not None)
     moments += [("deploy", c["ts"]) for c in view["changes"] if chart["service"] in c["services"]]
-    start, end = times[0], max(times[-1], view["opened"])
-    end += 0.02 * (end - start) or 1.0
+    start, last = times[0], max(times[-1], view["opened"])
+    end = last + (0.02 * (last - start) or 1.0)
     low, high = min(0.0, *values), max(values)
 
     def x(ts: float) -> float:
         return round(CHART_WIDTH * (ts - start) / (end - start), 1)
 
     def y(value: float) -> float:
-        return round(
-            _TOP
-            + (CHART_HEIGHT - _TOP - _BOTTOM)
-            * ((high - value) / (high - low) if high > low else 1),
-            1,
-        )
+        depth = (high - value) / (high - low) if high > low else 1
+        return round(CHART_TOP + (CHART_FLOOR - CHART_TOP) * depth, 1)
 
     return Plot(
         title=f"{' → '.join(chart['edge'] or [chart['service']])}: {chart['kpi']}",
@@ -51,7 +48,7 @@ def plot(chart: Chart, view: IncidentView) -> Plot:
         high=format_value(high, chart["unit"]),
         low=format_value(low, chart["unit"]),
         start=format_time(start)[11:16],
-        end=format_time(max(times[-1], view["opened"]))[11:16],
+        end=format_time(last)[11:16],
     )
 
 

@@ -1,6 +1,5 @@
 """The MCP server: flat arguments and plain text, which every client can use."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -64,7 +63,7 @@ def build_server(store: Store, allow_verdicts: bool) -> MCPServer:
     async def record_verdict(incident_id: str, root_cause: str, note: str = "") -> str:
         """Record the service confirmed as an incident's cause. It informs later rankings."""
         with _as_tool_errors():
-            confirmed = await store.confirm(incident_id, root_cause, note, time.time())
+            confirmed = await store.confirm(incident_id, root_cause, note)
         return f"Recorded {mention(root_cause)} as the cause of {confirmed}."
 
     if allow_verdicts:

@@ -36,12 +36,8 @@ class Index(msgspec.Struct, frozen=True):
         self, entry_id: bytes, added: int, retention: float, settings: EngineSettings
     ) -> "Index":
         """With a checkpoint at this entry, `added` bytes after the latest."""
-        base, pivot, latest, since = (
-            self.base,
-            self.pivot,
-            entry_id.decode(),
-            self.since_pivot + added,
-        )
+        base, pivot, latest = self.base, self.pivot, entry_id.decode()
+        since = self.since_pivot + added
         if since >= retention / 2:
             base, pivot, since = pivot, latest, 0
         changes = self.settings

@@ -45,7 +45,7 @@ class Processor:
         decoder = Decoder(self._settings.sources_for(self._prefix))
         self._index = await archive.read_index(store)
         self.journal = await archive.restore(store, decoder, wanted, self._set_aside)
-        self._saved_rankings = self.journal.engine.counts().rankings
+        self._saved_rankings = self.journal.engine.desk.ledger.ranked
         sound = self._index is not None and self._index.latest == self.journal.at.decode()
         if not await self._stream_was_replaced():
             await archive.advance(store, self.journal, await store.cursor())

@@ -29,6 +29,13 @@ local cursor = redis.call('HGET', state, 'cursor') or '0-0'
 _FENCE = (
     "if redis.call('HGET', state, 'token') ~= token then return redis.error_reply('FENCED') end"
 )
+# Sets `ours` to what XINFO says of the consumer group; nil if there is none.
+_FIND_GROUP = """local ours
+if redis.call('EXISTS', events) == 1 then
+  for _, info in ipairs(redis.call('XINFO', 'GROUPS', events)) do
+    if info[2] == group then ours = info end
+  end
+end"""
 
 
 def keys_of(keys: Keys) -> list[str]:
@@ -59,16 +66,12 @@ return redis.call('HINCRBY', state, 'attempts', 1)
 )
 
 # worker, lease ms. Returns the idlest standby's load, the next entry's id, and the group's lag.
-RENEW = _script("""
+RENEW = _script(f"""
 redis.call('SET', lease, ARGV[2], 'PX', ARGV[3])
 local waiting = redis.call('XRANGE', events, '(' .. cursor, '+', 'COUNT', 1)[1]
-local lag = -1
-if redis.call('EXISTS', events) == 1 then
-  for _, info in ipairs(redis.call('XINFO', 'GROUPS', events)) do
-    if info[2] == group then lag = info[6] + (info[12] or 0) end
-  end
-end
-return {tonumber(redis.call('GET', standby)) or -1, waiting and waiting[1] or '', lag}
+{_FIND_GROUP}
+local lag = ours and ours[6] + (ours[12] or 0) or -1
+return {{tonumber(redis.call('GET', standby)) or -1, waiting and waiting[1] or '', lag}}
 """)
 
 RELEASE = _script("""
@@ -80,14 +83,9 @@ redis.call('HDEL', state, 'token', 'attempts')
 PROBE = _script("", when_full=False)
 
 # Returns whether the group exists, and whether the stream still holds the cursor's entry.
-INSPECT = _script("""
-local found = 0
-if redis.call('EXISTS', events) == 1 then
-  for _, info in ipairs(redis.call('XINFO', 'GROUPS', events)) do
-    if info[2] == group then found = 1 end
-  end
-end
-return {found, #redis.call('XRANGE', events, cursor, cursor)}
+INSPECT = _script(f"""
+{_FIND_GROUP}
+return {{ours and 1 or 0, #redis.call('XRANGE', events, cursor, cursor)}}
 """)
 
 # Has everything after the cursor delivered again, whoever it was pending for.

@@ -68,7 +68,7 @@ class Store:
         names = (keys.events, keys.delivered, keys.sources)
         return int(await self.redis.eval(_DELIVER, 3, *names, source, time.time(), *parts))
 
-    async def confirm(self, name: str, root_cause: str, note: str | None, ts: float) -> str:
+    async def confirm(self, name: str, root_cause: str, note: str | None) -> str:
         """Record the cause of the incident with this id or alert id. Returns the incident's id."""
         if not name:
             raise BlamerankError("a verdict needs the id of an incident or an alert")
@@ -78,7 +78,7 @@ class Store:
             "root_cause": root_cause.strip(),
             "note": note or None,
         }
-        await self.append([parse_event({"type": "verdict", "ts": round(ts, 3)} | fields)])
+        await self.append([parse_event({"type": "verdict", "ts": round(time.time(), 3)} | fields)])
         return incident_id
 
     async def cursor(self) -> bytes:
