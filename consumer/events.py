@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.text import flatten
+from blamerank.scoring.signals import Role
 
 MAX_ENTRY_BYTES = 4 * 2**20
 MAX_NESTING = 32
@@ -29,6 +30,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 Kpis = Annotated[dict[Name, float], Meta(max_length=MAX_KPIS)]
 Alternatives = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_GUESSES)]
 ChangeKind = Literal["deploy", "rollback", "commit", "config"]
+EntityKind = Literal["service", "datastore", "queue", "host", "node"]
 
 
 class _Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type"):
@@ -36,23 +38,33 @@ class _Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_fiel
 
 
 class Sample(_Event, frozen=True, tag="sample"):
-    """KPI values of one service. `queries` maps a KPI to the query that shows it; it is kept."""
+    """KPI values of one service. `queries` maps a KPI to the query that shows it; it is kept.
+
+    With `instance`, `operation` or `version`, the values are of that part of the service alone.
+    """
 
     service: Name
     kpis: Kpis
     queries: dict[str, str] | None = None
-    instance: Name | None = None  # the pod, if the values are of one pod alone
+    instance: Name | None = None  # a pod or a process
     node: Name | None = None
+    operation: Name | None = None  # a route or a method
+    version: Name | None = None
 
 
 class Edge(_Event, frozen=True, tag="edge"):
-    """A dependency, with KPIs as the caller sees them. Without KPIs it never goes stale."""
+    """A dependency, with KPIs as the caller sees them. Without KPIs it never goes stale.
+
+    With `operation` or `version`, the KPIs are of the calls to that part of the callee alone.
+    """
 
     caller: Name
     callee: Name
     kind: Literal["calls", "reads_from"] = "calls"
     kpis: Kpis | None = None
     queries: dict[str, str] | None = None
+    operation: Name | None = None
+    version: Name | None = None
 
 
 class Condition(_Event, frozen=True, tag="condition"):
@@ -152,11 +164,19 @@ class Verdict(_Event, frozen=True, tag="verdict"):
             raise ValueError("a verdict needs `alert_id` or `incident_id`")
 
 
+class KpiMeaning(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a source says of a KPI of its own. Latency is in seconds, and errors are a ratio."""
+
+    role: Role | None = None
+    unit: Annotated[str, Meta(max_length=32)] | None = None
+
+
 class SourceStatus(_Event, frozen=True, tag="source"):
     """The state of a polled source. While down, it is a warning in every lead.
 
     `edges` are the [caller, callee] pairs it declares; they replace those it declared before.
-    `homes` gives the namespace of the services it reports under a bare name.
+    `homes` gives the namespace of the services it reports under a bare name. Like it, `kinds`,
+    `addresses` and `kpis` add to what is known, and need not be repeated.
     """
 
     name: Name
@@ -165,6 +185,10 @@ class SourceStatus(_Event, frozen=True, tag="source"):
     edges: tuple[tuple[Name, Name], ...] | None = None
     homes: dict[Name, Name] | None = None
     warnings: tuple[str, ...] | None = None  # what it lacks although it is up
+    kinds: dict[Name, EntityKind] | None = None  # of the entities that are no plain service
+    addresses: dict[Name, Name] | None = None  # the entity behind a `host` or `host:port`
+    kpis: dict[Name, KpiMeaning] | None = None
+    unread: tuple[Name, ...] | None = None  # the jobs that it sees, but does not understand
 
 
 Event = Sample | Edge | Condition | Log | Change | Alert | Verdict | SourceStatus
@@ -179,8 +203,11 @@ _TYPES: dict[str, type[Event]] = {
     "verdict": Verdict,
     "source": SourceStatus,
 }
-_TEXT_FIELDS = ("id", "alert_id", "incident_id", "revision", "severity")
-_OPTIONAL_NAMES = ("service", "alert_id", "incident_id", "namespace", "instance", "node", "source")
+_TEXT_FIELDS = ("id", "alert_id", "incident_id", "revision", "severity", "version")
+_OPTIONAL_NAMES = (
+    *("service", "alert_id", "incident_id", "namespace", "instance", "node", "source"),
+    *("operation", "version"),
+)
 _STATUSES = {
     "condition": {"firing": "active", "true": "active", "resolved": "cleared", "false": "cleared"},
     "alert": {"active": "firing", "alerting": "firing", "cleared": "resolved", "ok": "resolved"},

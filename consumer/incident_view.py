@@ -10,6 +10,7 @@ from blamerank.consumer.leads import (
     ChangeRef,
     Confidence,
     Evidence,
+    Fact,
     Lead,
     Status,
 )
@@ -100,7 +101,9 @@ class IncidentView(TypedDict):
     severity: NotRequired[str | None]  # the highest of its alerts
     close_reason: NotRequired[str | None]
     alert: NotRequired[AlertDetails | None]  # of the alert that opened it; a lead's may be later
-    others: NotRequired[list[Other]]
+    others: NotRequired[list[Other]]  # what release 0.2 kept in place of `facts`
+    facts: NotRequired[list[Fact]]  # the strongest of those that the lead leaves out
+    also_moved: NotRequired[list[str]]  # entities with facts for which even these have no room
     services: NotRequired[list[str]]
     edge_count: NotRequired[int]
     service_count: NotRequired[int]

@@ -7,6 +7,9 @@ from typing import Literal, NotRequired, TypedDict
 
 import orjson
 
+from blamerank.consumer.events import EntityKind
+from blamerank.scoring.facts import FactKind, Reason
+
 LEAD_SCHEMA = 1
 # The pseudo-KPI of a service that went silent: 1 before, 0 after.
 REPORTING = "reporting"
@@ -27,6 +30,9 @@ class Evidence(TypedDict):
     query: NotRequired[str]
     recurring: NotRequired[bool]
     intermittent: NotRequired[bool]  # it comes and goes, and `after` is the level of its pulses
+    limit: NotRequired[float]  # the most that it can reach, if its source says so
+    operation: NotRequired[str]  # it moved in this operation, and not in the others
+    version: NotRequired[str]  # likewise
 
 
 class Hop(TypedDict):
@@ -97,6 +103,47 @@ class AlertDetails(TypedDict):
     links: dict[str, str]
 
 
+class Discount(TypedDict):
+    """Why a fact counts less against its entity. `share`, from 0 to 1, is what that took off."""
+
+    reason: Reason
+    share: float
+    by: NotRequired[str]  # the entity that accounts for the fact instead
+
+
+class Fact(TypedDict):
+    """One thing that was observed, with its outcome.
+
+    `strength` is its evidence by itself: under 1 is weak, 2 is clear and 10 is overwhelming.
+    `added` is what it added to each suspect's `score`, and `discounts` say why that is not more,
+    the largest first. One of the last fields has its details, as `kind` says; a `gap` has `shift`.
+    """
+
+    kind: FactKind
+    entity: str
+    onset: float
+    end: NotRequired[float]  # if it is over
+    strength: float
+    added: dict[str, float]
+    discounts: list[Discount]
+    shift: NotRequired[Evidence]
+    instance: NotRequired[InstanceRef]
+    condition: NotRequired[ConditionRef]
+    log: NotRequired[LogRef]  # its `service` wrote it, which may be another entity
+    change: NotRequired[ChangeRef]
+    alert: NotRequired[str]  # its name
+    count: NotRequired[int]  # for `verdicts` and `rest`: how many it stands for
+
+
+class Coverage(TypedDict):
+    """What is and is not seen. Each list holds the first few names."""
+
+    measured: int  # the entities on the symptoms' paths that have series
+    unmeasured: list[str]  # those that have none
+    unlinked: list[str]  # services that serve requests, but have no edge
+    unread: list[str]  # jobs that are scraped, but not understood
+
+
 class Candidate(TypedDict):
     """A suspect. `path` runs from it to a symptom, and is empty when no edges join them."""
 
@@ -110,6 +157,7 @@ class Candidate(TypedDict):
     changes: list[ChangeRef]
     recurring: bool
     kind: NotRequired[Literal["service", "node"]]
+    entity_kind: NotRequired[EntityKind]  # finer than `kind`, where all but nodes are services
     namespace: NotRequired[str | None]
     probability: NotRequired[float]
     instances: NotRequired[list[InstanceRef]]
@@ -151,6 +199,9 @@ class Lead(TypedDict):
     prompt: str
     unexplained: NotRequired[float]
     alert: NotRequired[AlertDetails]
+    # Those of the candidates, and those that add to their scores. The most telling come first.
+    facts: NotRequired[list[Fact]]
+    coverage: NotRequired[Coverage]
 
 
 def dump_lead(lead: Lead) -> bytes:

@@ -17,11 +17,11 @@ from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.traffic import explained_by_traffic
 from blamerank.scoring.ranker import RankerInput, Series, Shifts
 from blamerank.scoring.signals import (
-    ANOMALY,
     ERRORS,
     FAILING,
     GENERIC,
     RATE,
+    ROLE,
     SATURATED,
     SURGE,
 )
@@ -48,7 +48,7 @@ def measure(inputs: RankerInput, serving: Flags, p: Parameters) -> Measurement:
     step_s, began = presence.step_s, _search_time(inputs.began, presence)
     alert = AlertTime(float(began), step_s, timing.alert_wait_s, timing.skew_s)
     found, levels = detect(series, alert, p)
-    strength, types = found.strength, ANOMALY[series.kind]
+    strength, types = found.strength, ROLE[series.kind]
     of_requests, own = types <= FAILING, series.edge < 0
     is_symptom = np.zeros(size, np.bool_)
     is_symptom[inputs.symptoms] = True
@@ -149,7 +149,7 @@ def _add_new_series(
 
     Returns the services that served no requests before.
     """
-    late, of_requests = appeared(presence, onset, p.timing), ANOMALY[series.kind] <= FAILING
+    late, of_requests = appeared(presence, onset, p.timing), ROLE[series.kind] <= FAILING
     if not late.any():
         return np.zeros(size, np.bool_)
     is_new = ~any_by(series.service, ~late, size)

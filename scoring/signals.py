@@ -1,7 +1,7 @@
-"""The kinds of KPI that the rankers tell apart. A new kind is one row of `SIGNALS`."""
+"""What a series measures: its role, unit, bad direction and roll-up. A new KPI is one row."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,16 @@ import numpy as np
 LOG, ROOT, LINEAR, SIGNED_LOG = range(4)
 # Which way a series moves when something is wrong.
 UP, DOWN, EITHER = 1, -1, 0
-# What a shift says of its service. Only SLOW and FAILING propagate to its callers.
-SLOW, FAILING, SURGE, DROP, SATURATED = range(5)
-ANOMALY_TYPES = 5
+# Roles: what a shift says of its entity. Only SLOW and FAILING propagate to its callers.
+SLOW, FAILING, SURGE, DROP, SATURATED, UNAVAILABLE = range(6)
+SERIES_ROLES = 6
+# How the values of instances or operations make up the entity's.
+SUM, MEAN, MEAN_BY_CALLS, HIGHEST = range(4)
+
+# `connections_limit` is the most that `connections` can reach.
+LIMIT_SUFFIX = "_limit"
+# The roles that a source may declare for a KPI of its own.
+Role = Literal["traffic", "errors", "latency", "saturation", "headroom", "availability"]
 
 
 class Signal(NamedTuple):
@@ -27,42 +34,52 @@ class Signal(NamedTuple):
     scale: int
     zero: float
     floor: float
-    direction: int
-    anomaly: int
-    aliases: tuple[str, ...] = ()  # what an alert's `kpi` may call it
+    direction: int = UP
+    role: int = SATURATED
+    roll_up: int = HIGHEST  # it is single instances that run out of a resource
 
 
 # The least noise: a relative change for log scales, and a change of the root for ratios.
 _BUSY, _STEADY, _RATIO = 0.09, 0.04, 0.03
-_FAILURES = ("error", "errors", "availability")
 
 
 def _share(kpi: str, title: str) -> Signal:
     """A share of a resource or of time, from 0 to 1, of which more is worse."""
-    return Signal(kpi, title, "ratio", ROOT, 0.005, _RATIO, UP, SATURATED)
+    return Signal(kpi, title, "ratio", ROOT, 0.005, _RATIO)
+
+
+def _amount(kpi: str, title: str, unit: str, zero: float) -> Signal:
+    """A count, a rate or a duration of which more is worse. Below `zero` it does not matter."""
+    return Signal(kpi, title, unit, LOG, zero, _BUSY)
 
 
 # Checkpoints store row numbers, so new rows go at the end.
 SIGNALS = (
-    Signal("call_rate", "Traffic", "/s", LOG, 0.2, _BUSY, EITHER, SURGE, ("traffic",)),
-    Signal("error_ratio", "Errors", "ratio", ROOT, 0.0005, 0.01, UP, FAILING, _FAILURES),
-    Signal("latency", "Latency", "s", LOG, 0.001, _BUSY, UP, SLOW),
-    Signal("cpu", "CPU use", "cores", LOG, 0.003, _BUSY, UP, SATURATED),
+    Signal("call_rate", "Traffic", "/s", LOG, 0.2, _BUSY, EITHER, SURGE, SUM),
+    Signal("error_ratio", "Errors", "ratio", ROOT, 0.0005, 0.01, UP, FAILING, MEAN_BY_CALLS),
+    Signal("latency", "Latency", "s", LOG, 0.001, _BUSY, UP, SLOW, MEAN_BY_CALLS),
+    _amount("cpu", "CPU use", "cores", 0.003),
     _share("cpu_throttled", "CPU throttling"),
-    Signal("memory", "Memory use", "bytes", LOG, 1e7, _STEADY, UP, SATURATED),
-    Signal("restarts", "Restarts", "", LINEAR, 0.0, _STEADY, UP, SATURATED),
-    Signal("queue_lag", "Queue lag", "", LOG, 5.0, _BUSY, UP, SATURATED),
-    Signal("", "", "", SIGNED_LOG, 0.0, _BUSY, EITHER, SATURATED),  # any other name
-    Signal("ready", "Ready", "ratio", LINEAR, 0.0, _STEADY, DOWN, SATURATED),
+    Signal("memory", "Memory use", "bytes", LOG, 1e7, _STEADY),
+    Signal("restarts", "Restarts", "", LINEAR, 0.0, _STEADY),
+    _amount("queue_lag", "Queue lag", "", 5.0),
+    Signal("", "", "", SIGNED_LOG, 0.0, _BUSY, EITHER),  # any other name
+    Signal("ready", "Ready", "ratio", LINEAR, 0.0, _STEADY, DOWN),
     _share("cpu_steal", "CPU steal"),
     _share("cpu_pressure", "CPU pressure"),
     _share("memory_pressure", "Memory pressure"),
     _share("io_pressure", "I/O pressure"),
     _share("disk_busy", "Disk busy"),
     _share("disk_used", "Disk used"),
+    Signal("up", "Up", "ratio", LINEAR, 0.0, _STEADY, DOWN, UNAVAILABLE, MEAN),
+    # For KPIs that are known only by their role.
+    _amount("", "", "", 0.0),
+    _share("", ""),
+    Signal("", "", "", LOG, 0.0, _BUSY, DOWN, roll_up=MEAN),
 )
 # The rows that code refers to.
 RATE, ERRORS, LATENCY, CPU, THROTTLING, MEMORY, RESTARTS, LAG, GENERIC, READY = range(10)
+AVAILABILITY, _AMOUNT, _SHARE, HEADROOM = range(16, 20)
 NO_KIND = -1
 
 # The table's columns, as kernels index them by kind.
@@ -70,25 +87,38 @@ SCALE = np.array([signal.scale for signal in SIGNALS])
 ZERO = np.array([signal.zero for signal in SIGNALS])
 FLOOR = np.array([signal.floor for signal in SIGNALS])
 DIRECTION = np.array([signal.direction for signal in SIGNALS])
-ANOMALY = np.array([signal.anomaly for signal in SIGNALS])
+ROLE = np.array([signal.role for signal in SIGNALS])
 
-_KINDS = {signal.kpi: kind for kind, signal in enumerate(SIGNALS)}
-_ALIASES = {alias: kind for kind, signal in enumerate(SIGNALS) for alias in signal.aliases}
+_KINDS = {signal.kpi: kind for kind, signal in enumerate(SIGNALS) if signal.kpi}
+_BY_ROLE: dict[Role, int] = {
+    "traffic": RATE,
+    "errors": ERRORS,
+    "latency": LATENCY,
+    "saturation": _AMOUNT,
+    "headroom": HEADROOM,
+    "availability": AVAILABILITY,
+}
+# What else an alert's `kpi` may call a family.
+_FAMILIES = {"traffic": RATE, "error": ERRORS, "errors": ERRORS, "availability": ERRORS}
 
 
 @lru_cache(maxsize=4096)
-def kind_of(kpi: str) -> int:
-    """The row of a KPI name. `latency_p95` and the like are all latency."""
+def kind_of(kpi: str, role: Role | None = None, unit: str | None = None) -> int:
+    """The row of a KPI: by the role that its source declares, or else by its name."""
+    if role is not None:
+        return _SHARE if (role, unit) == ("saturation", "ratio") else _BY_ROLE[role]
+    if kpi.endswith(LIMIT_SUFFIX):
+        return HEADROOM
     return LATENCY if kpi.startswith("latency_") else _KINDS.get(kpi, GENERIC)
 
 
 def unit_of(kpi: str) -> str:
-    return SIGNALS[kind_of(kpi)].unit
+    return SIGNALS[kind_of(kpi.removesuffix(LIMIT_SUFFIX))].unit
 
 
 def title_of(kpi: str) -> str:
-    """A heading for a chart, such as `Latency (p95)`."""
-    signal = SIGNALS[kind_of(kpi)]
+    """A heading for a chart, such as `Latency (p95)` or `Memory use (limit)`."""
+    signal = SIGNALS[kind_of(kpi.removesuffix(LIMIT_SUFFIX))]
     if not signal.title or kpi == signal.kpi:
         return signal.title or kpi
     return f"{signal.title} ({kpi.removeprefix(signal.kpi + '_')})"
@@ -97,5 +127,5 @@ def title_of(kpi: str) -> str:
 def family_of(kpi: str | None) -> int:
     """The kind that an alert's `kpi` names, or `NO_KIND`."""
     name = (kpi or "").strip().lower()
-    kind = _ALIASES.get(name, kind_of(name))
+    kind = _FAMILIES.get(name, kind_of(name))
     return NO_KIND if kind == GENERIC else kind

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from blamerank.scoring.compiled import Flags, Floats
 from blamerank.scoring.ranker import Changes, Graph, RankerInput, Series
-from blamerank.scoring.signals import ANOMALY, CPU, GENERIC, MEMORY, RATE, SATURATED
+from blamerank.scoring.signals import CPU, GENERIC, MEMORY, RATE, ROLE, SATURATED
 
 
 class Window(NamedTuple):
@@ -153,7 +153,7 @@ def _skewed_clocks(case: Case, rng: Generator) -> None:
 def _unknown_names(case: Case, _: Generator) -> None:
     """Resource series go by names that the signal table lacks."""
     case.windows = [
-        w._replace(kind=GENERIC) if ANOMALY[w.kind] == SATURATED else w for w in case.windows
+        w._replace(kind=GENERIC) if ROLE[w.kind] == SATURATED else w for w in case.windows
     ]
 
 

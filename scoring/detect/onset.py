@@ -11,7 +11,7 @@ from blamerank.scoring.detect.shifts import Detected
 from blamerank.scoring.grouped import max_by
 from blamerank.scoring.parameters.metrics import Parameters, Timing
 from blamerank.scoring.ranker import Series
-from blamerank.scoring.signals import ANOMALY, SATURATED
+from blamerank.scoring.signals import ROLE, SATURATED
 
 
 def corroborated(
@@ -82,7 +82,7 @@ def timeliness(
     What starts well after both the onset and the alert is a later story.
     """
     span_s = p.skew_s + step_s
-    lead_s = span_s + np.where(ANOMALY[kind] == SATURATED, p.cause_lead_s, 0.0)
+    lead_s = span_s + np.where(ROLE[kind] == SATURATED, p.cause_lead_s, 0.0)
     excess_s = np.maximum(onset - lead_s - found.onset, found.onset - max(onset, began) - span_s)
     excess_s = np.maximum(excess_s, 0.0) * (1.0 - found.gradual)
     fitting: Floats = 1.0 / (1.0 + (excess_s / p.misfit_s) ** 2)

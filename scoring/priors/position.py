@@ -12,7 +12,7 @@ from blamerank.scoring.propagate.blame import Blame
 from blamerank.scoring.propagate.edges import Crossings
 from blamerank.scoring.propagate.paths import flood
 from blamerank.scoring.ranker import Graph, Series
-from blamerank.scoring.signals import ANOMALY, SATURATED
+from blamerank.scoring.signals import ROLE, SATURATED
 
 
 class Coverage(NamedTuple):
@@ -30,7 +30,7 @@ def coverage_of(graph: Graph, series: Series, p: Priors) -> Coverage:
     """
     linked = np.zeros(graph.size, np.bool_)
     linked[graph.callers] = linked[graph.callees] = True
-    serving = linked | any_by(series.service, ANOMALY[series.kind] != SATURATED, graph.size)
+    serving = linked | any_by(series.service, ROLE[series.kind] != SATURATED, graph.size)
     if not len(graph.callers):
         return Coverage(linked, serving, 1.0)
     count = int(serving.sum())

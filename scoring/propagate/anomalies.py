@@ -7,7 +7,7 @@ import numpy as np
 from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.parameters.metrics import Propagation
 from blamerank.scoring.ranker import Shifts
-from blamerank.scoring.signals import ANOMALY, ANOMALY_TYPES, DROP, SURGE
+from blamerank.scoring.signals import DROP, ROLE, SERIES_ROLES, SURGE
 
 FROM_NOTHING = 1e6  # any growth beyond this is from zero, or to it
 
@@ -26,16 +26,16 @@ class Anomalies(NamedTuple):
 
 def types_of(kind: Ints, shifts: Shifts) -> Ints:
     """The anomaly type of each series' shift."""
-    types = ANOMALY[kind]
+    types = ROLE[kind]
     return np.where((types == SURGE) & (shifts.after < shifts.before), DROP, types)
 
 
 def gather(count: int, rows: Ints, types: Ints, shifts: Shifts, p: Propagation) -> Anomalies:
     """Tabulate the shifts, where series i has type `types[i]` and counts for row `rows[i]`."""
     cells = types * count + rows
-    strength, added, growth, onset = table = np.zeros((4, ANOMALY_TYPES * count))
+    strength, added, growth, onset = table = np.zeros((4, SERIES_ROLES * count))
     growth[:], onset[:] = 1.0, np.inf
-    series = np.bincount(cells, None, len(strength)).reshape(ANOMALY_TYPES, count)
+    series = np.bincount(cells, None, len(strength)).reshape(SERIES_ROLES, count)
     watched = series > 0
     watched[SURGE] = watched[DROP] = watched[SURGE] | watched[DROP]
 
@@ -50,11 +50,11 @@ def gather(count: int, rows: Ints, types: Ints, shifts: Shifts, p: Propagation) 
         np.maximum(before, after) / np.maximum(np.minimum(before, after), 1e-12),
     )
     np.minimum.at(onset, cells[telling], shifts.onset[telling])
-    moved = np.bincount(cells[telling], None, len(strength)).reshape(ANOMALY_TYPES, count)
+    moved = np.bincount(cells[telling], None, len(strength)).reshape(SERIES_ROLES, count)
     others = np.bincount(cells, shifts.strength, len(strength)) - strength
     strength += p.agreeing * np.minimum(others, strength)
 
-    strength, added, growth, onset = table.reshape(4, ANOMALY_TYPES, count)
+    strength, added, growth, onset = table.reshape(4, SERIES_ROLES, count)
     return Anomalies(
         strength,
         np.minimum(strength / p.certain, 1.0),

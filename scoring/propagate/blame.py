@@ -13,11 +13,11 @@ from blamerank.scoring.propagate.explain import Explanation
 from blamerank.scoring.propagate.paths import flood
 from blamerank.scoring.ranker import Graph
 from blamerank.scoring.signals import (
-    ANOMALY,
-    ANOMALY_TYPES,
     DROP,
     FAILING,
     NO_KIND,
+    ROLE,
+    SERIES_ROLES,
     SLOW,
     SURGE,
 )
@@ -36,11 +36,11 @@ class Blame(NamedTuple):
 
 def type_weights(family: int, p: Propagation) -> Floats:
     """The weight of each anomaly type, for an alert on this kind of KPI."""
-    weight = np.ones(ANOMALY_TYPES)
+    weight = np.ones(SERIES_ROLES)
     weight[SURGE] = weight[DROP] = p.traffic
     if family != NO_KIND:
         weight[SLOW] = weight[FAILING] = p.off_family
-        weight[ANOMALY[family]] = 1.0
+        weight[ROLE[family]] = 1.0
         weight[DROP] = weight[SURGE]
     return weight
 
@@ -50,7 +50,7 @@ def explained_shares(
 ) -> Floats:
     """The share of each anomaly that has another explanation, as (type, service), from 0 to 1."""
     size = graph.size
-    left = np.ones((ANOMALY_TYPES, size))
+    left = np.ones((SERIES_ROLES, size))
     for kind in (SLOW, FAILING):
         np.multiply.at(left[kind], graph.callers, 1.0 - crossed.explains[kind])
     np.multiply.at(left[SLOW], graph.callees, 1.0 - crossed.drag)

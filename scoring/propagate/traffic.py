@@ -8,7 +8,7 @@ from blamerank.scoring.compiled import Floats
 from blamerank.scoring.detect.shifts import Detected
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.ranker import Series
-from blamerank.scoring.signals import ANOMALY, RATE, SATURATED
+from blamerank.scoring.signals import RATE, ROLE, SATURATED
 
 _TINY = 1e-12
 
@@ -21,7 +21,7 @@ def explained_by_traffic(series: Series, found: Detected, size: int, p: Paramete
     shares, rate_of = np.zeros(len(series.kind)), np.full(size, -1)
     rates = np.flatnonzero((series.kind == RATE) & (series.edge < 0))
     rate_of[series.service[rates]] = rates
-    moved = (found.strength > p.priors.position) & (ANOMALY[series.kind] == SATURATED)
+    moved = (found.strength > p.priors.position) & (ROLE[series.kind] == SATURATED)
     moved &= (rate_of[series.service] >= 0) & (found.before > 0.0) & (found.after > found.before)
     for i in np.flatnonzero(moved).tolist():
         rate = rate_of[series.service[i]]
