@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from blamerank.consumer.events import Alert, Condition, Log, Sample
+from blamerank.consumer.render.prompt import onset_of, prompt_for, say_change_time, say_facts
 from blamerank.consumer.simulation.shop import leaking_deploy
 from blamerank.consumer.text import format_value
-from blamerank.consumer.wording import onset_of, prompt_for, say_change_time, say_facts
 from tests.helpers import HOSTILE, leads_of
 
 

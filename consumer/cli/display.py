@@ -12,8 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from blamerank.consumer.leads import Candidate, Lead, dump_lead
+from blamerank.consumer.render.prompt import say_candidate, say_probability, say_similar, say_status
 from blamerank.consumer.text import flatten, format_time
-from blamerank.consumer.wording import say_candidate, say_probability, say_similar, say_status
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True, soft_wrap=True)

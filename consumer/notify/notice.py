@@ -6,8 +6,7 @@ import msgspec
 
 from blamerank.consumer.incident_view import IncidentView
 from blamerank.consumer.leads import Candidate, Lead
-from blamerank.consumer.text import flatten, format_duration, mention
-from blamerank.consumer.wording import (
+from blamerank.consumer.render.prompt import (
     onset_of,
     say_change,
     say_facts,
@@ -15,6 +14,7 @@ from blamerank.consumer.wording import (
     say_status,
     say_suspect,
 )
+from blamerank.consumer.text import flatten, format_duration, mention
 
 NOTICE_FORMAT = 1
 _FACTS = 3

@@ -6,12 +6,7 @@ from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.incident_view import IncidentSummary, IncidentView, summary_of, suspects_of
 from blamerank.consumer.investigation import Investigation
 from blamerank.consumer.leads import Candidate, Lead
-from blamerank.consumer.serve import verdicts
-from blamerank.consumer.serve.advice import next_steps
-from blamerank.consumer.serve.links import alert_links
-from blamerank.consumer.serve.ruled_out import why_not_first, why_unlisted
-from blamerank.consumer.text import format_time, mention, quote, text_cost
-from blamerank.consumer.wording import (
+from blamerank.consumer.render.prompt import (
     onset_of,
     say_change,
     say_condition,
@@ -23,6 +18,11 @@ from blamerank.consumer.wording import (
     say_similar,
     say_suspect,
 )
+from blamerank.consumer.serve import verdicts
+from blamerank.consumer.serve.advice import next_steps
+from blamerank.consumer.serve.links import alert_links
+from blamerank.consumer.serve.ruled_out import why_not_first, why_unlisted
+from blamerank.consumer.text import format_time, mention, quote, text_cost
 
 # Under 1,500 tokens, even for text as dense as hashes and decimals.
 _BUDGET = 3200

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from blamerank.consumer.incident_view import Chart, IncidentView, is_investigation, suspects_of
 from blamerank.consumer.leads import Candidate, ChangeRef, Evidence
-from blamerank.consumer.wording import is_silence, onset_of
+from blamerank.consumer.render.prompt import is_silence, onset_of
 
 _MOVE_SHARE = 0.6  # of the plot's height, at least; values further out are cut off
 _GAP_STEPS = 1.75  # samples further apart than this many of their usual steps are not joined

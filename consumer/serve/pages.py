@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from blamerank.consumer import text, wording
+from blamerank.consumer import text
 from blamerank.consumer.engine.limits import MAX_VIEWS
 from blamerank.consumer.incident_view import (
     IncidentSummary,
@@ -21,6 +21,7 @@ from blamerank.consumer.incident_view import (
     is_investigation,
     suspects_of,
 )
+from blamerank.consumer.render import prompt as wording
 from blamerank.consumer.serve import graph, verdicts
 from blamerank.consumer.serve.advice import next_steps
 from blamerank.consumer.serve.charts import claims_of, plots

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from blamerank.consumer.events import NODE_PREFIX
 from blamerank.consumer.incident_view import MAX_OTHERS, IncidentView, Other, suspects_of
 from blamerank.consumer.leads import Candidate
+from blamerank.consumer.render.prompt import say_change, say_evidence, say_status
 from blamerank.consumer.serve.graph import callees_by_caller, strongest_evidence
 from blamerank.consumer.text import format_duration, format_time, mention
-from blamerank.consumer.wording import say_change, say_evidence, say_status
 
 _VICTIM_SHARE = 0.5  # of its anomalies that others must explain for it to be called a victim
 _LATE_S = 60.0  # after the first suspect

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blamerank.consumer.incident_view import IncidentView, is_investigation, suspects_of
-from blamerank.consumer.wording import onset_of
+from blamerank.consumer.render.prompt import onset_of
 
 _ALERTS_SHOWN = 10
 _CLOSED: dict[str | None, str] = {

@@ -9,7 +9,7 @@ from blamerank.consumer.engine.leads.subject import Subject
 from blamerank.consumer.engine.leads.suspects import Route, render_candidate
 from blamerank.consumer.engine.state.history import Precedent
 from blamerank.consumer.leads import LEAD_SCHEMA, AlertDetails, Lead, SimilarIncident
-from blamerank.consumer.wording import prompt_for
+from blamerank.consumer.render.prompt import prompt_for
 
 
 def digest(*parts: object) -> str:
