@@ -128,7 +128,8 @@ class Alert(_Event, frozen=True, tag="alert"):
     """An alert firing or resolving. `kpi` is the family alerted on, such as `latency`.
 
     `guesses` are [name, namespace] pairs from its labels, the likeliest first. The first that is a
-    known service, pod or node replaces `service`.
+    known service, pod or node replaces `service`. Without `answer` it is only a fact in other
+    alerts' leads: it opens no incident, and gets no lead.
     """
 
     id: Name
@@ -145,6 +146,7 @@ class Alert(_Event, frozen=True, tag="alert"):
     guesses: (
         Annotated[tuple[tuple[Name, Name | None], ...], Meta(max_length=MAX_GUESSES)] | None
     ) = None
+    answer: bool = True
 
     @property
     def began(self) -> float:
@@ -221,7 +223,7 @@ _TIMES = ("ts", "starts_at", "started_at", "since")
 
 
 def load_json(data: bytes) -> Any:
-    """Parse one entry or line. A BOM is skipped, and NaN (which Python writes) is read."""
+    """Parse one entry or line. A BOM is skipped, and NaN (which Python writes) is read as null."""
     if len(data) > MAX_ENTRY_BYTES:
         raise InvalidEventError(f"{len(data):,} bytes is over the limit of {MAX_ENTRY_BYTES:,}")
     containers = _containers(data)
@@ -231,7 +233,8 @@ def load_json(data: bytes) -> Any:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
         try:
-            value = json.loads(data.decode("utf-8-sig"))
+            text = data.decode("utf-8-sig")
+            value = json.loads(text, parse_float=_finite, parse_constant=_finite)
             # Half a surrogate pair passes the lenient parser but could never be written out.
             json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
@@ -239,6 +242,11 @@ def load_json(data: bytes) -> Any:
     if containers > MAX_NESTING:
         _check_nesting(value)
     return value
+
+
+def _finite(number: str) -> float | None:
+    """JSON could not store NaN or an infinity again, so no event may hold one."""
+    return value if math.isfinite(value := float(number)) else None
 
 
 def _containers(data: bytes) -> int:

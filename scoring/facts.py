@@ -27,6 +27,7 @@ Reason = Literal[
     "victim",  # of its dependency `by`
     "slow_caller",  # its timers include waiting for `by`
     "overloaded",  # by the calls of `by`
+    "wrong_address",  # it failed from its first call, which `by` began to make
     "fewer_calls",  # its callers fail, or get fewer calls themselves
     "about_another",  # a log line that names `by`, or says that a call did not get through
     "node",  # it runs on `by`, which accounts for it

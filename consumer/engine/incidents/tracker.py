@@ -58,7 +58,7 @@ class IncidentTracker:
             state.shared = None
             self._touch(*state.resolve(alert))
             return None
-        if state.is_repeat(alert):
+        if not alert.answer or state.is_repeat(alert):
             return None
         topic = topic_of(alert)
         if incident := self._already_answered(alert, topic):

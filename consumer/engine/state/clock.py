@@ -7,6 +7,8 @@ refused; if it carries on at theirs, the clock jumps and they are applied.
 Samples set the time. While there are none, the other events do, so that incidents still close.
 """
 
+import math
+
 import msgspec
 
 from blamerank.consumer.engine.limits import Refusal
@@ -41,7 +43,10 @@ def is_observation(event: Event) -> bool:
 
 
 def storable(event: Event) -> Event:
-    """The event with the secrets in its message masked. It gives the same leads."""
+    """The event with the secrets in its message masked, and no KPI that JSON cannot hold."""
+    if isinstance(event, Sample | Edge) and event.kpis:
+        kpis = {kpi: value for kpi, value in event.kpis.items() if math.isfinite(value)}
+        return event if len(kpis) == len(event.kpis) else msgspec.structs.replace(event, kpis=kpis)
     if type(event) is Condition and event.message:
         message = mask(flatten(event.message, _MESSAGE_CHARS_READ))
         return msgspec.structs.replace(event, message=message or " ")  # "" would keep an older one
