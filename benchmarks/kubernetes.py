@@ -52,7 +52,7 @@ def cost(services: int = 1000) -> None:
         ranker.rank(inputs, ranker.measure(inputs))
         without.append(time.process_time() - started)
         started = time.process_time()
-        view_of(snapshot.layout, snapshot.names, alert.ts, alert.ts)
+        view_of(snapshot.layout, system.known, snapshot.names, alert.ts, alert.ts)
         ranker.rank(snapshot.inputs, ranker.measure(snapshot.inputs))
         extra.append(time.process_time() - started - without[-1])
     print(f"ranking the series: {median(without) * 1e3:.1f} ms")

@@ -20,6 +20,7 @@ from drain3.template_miner_config import TemplateMinerConfig
 
 from blamerank.consumer.engine.state.logs import MAX_PODS, MAX_TEMPLATES, LogStore
 from blamerank.consumer.events import Log, parse_event
+from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs import lines, templates
 from blamerank.consumer.simulation.world import START
 from blamerank.consumer.text import format_time
@@ -71,15 +72,15 @@ def _drain(messages: list[tuple[str, str]]) -> int:
 
 
 def _whole(logs: list[Log]) -> int:
-    store, known = LogStore(), {log.service for log in logs}
+    store, known = LogStore(), Known({log.service for log in logs})
     for log in logs:
         store.add(log, known)
     return len(store.templates)
 
 
 def _mining(read: list[tuple[Log, lines.Line]]) -> int:
-    store, known = LogStore(), {log.service for log, _ in read}
-    store.watched = dict.fromkeys(known, (0.0, 0.0))
+    store, known = LogStore(), Known({log.service for log, _ in read})
+    store.watched = dict.fromkeys(known.services, (0.0, 0.0))
     for log, line in read:
         store._template_for(log, line.level, line.text, known)
     return len(store.templates)

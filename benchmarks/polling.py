@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from blamerank.consumer.events import dump_events
-from blamerank.consumer.sources.config import NamesConfig, PrometheusConfig
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.streams.private import free_port
 
 SERVICES, REPLICAS, CALLEES, NODES = 1000, 3, 3, 100

@@ -22,7 +22,6 @@ MAX_NAME_CHARS = 512
 MAX_KPIS = 256
 MAX_CHANGED_SERVICES = 5000
 MAX_GUESSES = 32
-NODE_PREFIX = "node/"  # a node is `node/NAME` wherever a service's name can stand
 MAX_TS = 253_402_214_400.0  # the last day of the year 9999
 
 Time = Annotated[float, Meta(ge=0, le=MAX_TS)]

@@ -13,6 +13,7 @@ from blamerank.consumer.engine.limits import Refusal
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.errors import BlamerankError, SourceError
 from blamerank.consumer.events import Alert, Event, Log, SourceStatus
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.incident_view import IncidentView
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.sources.config import SourcesConfig
@@ -21,7 +22,6 @@ from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.logs.loki import fetch_logs
 from blamerank.consumer.sources.metrics.poller import NOTHING_TO_READ, PrometheusSource
 from blamerank.consumer.sources.metrics.survey import Check, survey, why_nothing
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.polling import BACKFILLING
 from blamerank.consumer.text import flatten, format_duration
 

@@ -9,8 +9,8 @@ from redis.asyncio import RedisCluster
 from redis.exceptions import RedisError, ResponseError
 
 from blamerank.consumer.engine.engine import Engine
-from blamerank.consumer.engine.state.names import changed_services
 from blamerank.consumer.errors import BlamerankError, SourceError
+from blamerank.consumer.identity.known import changed_services
 from blamerank.consumer.notify.health import check_targets
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.config import SourcesConfig

@@ -12,6 +12,7 @@ MAX_OPEN_INCIDENTS = 500
 
 # Past these, the oldest is forgotten and nothing is refused.
 MAX_CHANGES = 5_000
+MAX_ADDRESSES = 50_000
 MAX_ALERT_IDS = 50_000
 MAX_PAST_INCIDENTS = 4_000
 MAX_VERDICTS = 2_000

@@ -17,9 +17,9 @@ from blamerank.consumer.engine.state.clock import (
     is_observation,
     producer_of,
 )
-from blamerank.consumer.engine.state.names import name_alert
 from blamerank.consumer.engine.state.system import System
 from blamerank.consumer.events import Alert, Change, Condition, Edge, Event, SourceStatus, Verdict
+from blamerank.consumer.identity.known import name_alert
 from blamerank.consumer.incident_view import IncidentView, VerdictRef
 from blamerank.consumer.leads import Lead
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from blamerank.consumer.engine.state.cluster import is_node
 from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.evaluation.suites import Label
 from blamerank.consumer.evaluation.trials import Method
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.logs.levels import SEVERITY
 from blamerank.scoring.cluster_input import CORDONED, RESTARTED
 

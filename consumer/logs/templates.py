@@ -11,6 +11,9 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
+from blamerank.consumer.identity.hosts import is_outside
+from blamerank.consumer.identity.names import POD_SUFFIX_IN_TEXT
+
 ANY = "<*>"
 MAX_PEERS = 6  # of one line
 # The share of words that must be equal. Drain's 0.4 makes one template of different errors.
@@ -29,10 +32,6 @@ _PLAIN_VARIABLE = re.compile(
     r"[0-9a-f](?<![\w:-].)"
     r"(?:[0-9a-f]{7}(?:(?:-[0-9a-f]{4}){4}[0-9a-f]{8}|[0-9a-f]{8,}+)|(?<=\d)\d*+)"
 )
-# What Kubernetes appends to a workload's name to name a pod, from an alphabet without vowels.
-_POD_SUFFIX = re.compile(
-    r"(?:-[b-df-hj-np-tv-xz24-9]{8,10})?-[b-df-hj-np-tv-xz24-9]{5}(?![^\W_]|-)"
-)
 _NAME = re.compile(r"(?<![\w.-])[a-z][a-z0-9_-]*+(?:\.[a-z0-9][a-z0-9_-]*+)*+")
 _SOURCE_FILE = re.compile(r"\.(?:go|py|java|js|ts|cc|cpp|c|h|rs|rb|cs|php|kt|scala|ex|erl)$")
 _PORT = re.compile(r":\d{2,5}(?!\w)")
@@ -47,6 +46,7 @@ _CUE_PAIRS = frozenset(
     + [("host", "name")]
     + [(noun, place) for noun in ("server", "service", "database") for place in ("on", "at")]
 )
+_TOWARDS = frozenset(("to", "from", "for", "with", "at"))  # enough before `partner.com`
 _FILLER_WORDS = (
     "a an and are at be by can error failed for from has in instance is name no not of on or tcp "
     "the timed to udp unavailable was with account all application connection remote"
@@ -89,7 +89,7 @@ def _shape_of(text: str) -> Shape:
         names += own_names
         if own_hosts:
             hosts += own_hosts
-        elif cued and bare and bare not in _FILLERS:
+        elif bare and (bare not in _FILLERS if cued else previous in _TOWARDS and is_outside(bare)):
             hosts.append(bare)
         cued = last in _CUES or (previous, last) in _CUE_PAIRS
         previous = last
@@ -106,7 +106,7 @@ def _shape_of(text: str) -> Shape:
 
 @lru_cache(maxsize=4096)
 def _word(word: str) -> _Word:
-    lowered = _POD_SUFFIX.sub("", word.lower()) if "-" in word else word.lower()
+    lowered = POD_SUFFIX_IN_TEXT.sub("", word.lower()) if "-" in word else word.lower()
     names: list[str] = []
     hosts: list[str] = []
     previous = ""
@@ -124,7 +124,7 @@ def _word(word: str) -> _Word:
         names.append(name.partition(".")[0] if is_host else name)
         previous = "" if is_host else name.rpartition(".")[2]
     bare = lowered.strip("\"'`\\[]<>:;,.")
-    shape = _POD_SUFFIX.sub(f"-{ANY}", word) if len(lowered) < len(word) else word
+    shape = POD_SUFFIX_IN_TEXT.sub(f"-{ANY}", word) if len(lowered) < len(word) else word
     return _Word(
         _VARIABLE.sub(ANY, shape),
         tuple(names),

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import MAX_ENTRY_BYTES, Event, dump_events, load_json
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.serve.access import Access
 from blamerank.consumer.serve.body import DEADLINE_S, RefusedError, closing, posted_body
 from blamerank.consumer.sources.alerts.alertmanager import parse_alerts
@@ -22,7 +23,6 @@ from blamerank.consumer.sources.changes.deployments import parse_git_event
 from blamerank.consumer.sources.changes.flux import parse_flux
 from blamerank.consumer.sources.changes.hook import parse_changes
 from blamerank.consumer.sources.config import SourcesConfig
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.streams.connection import REDIS_ERRORS
 from blamerank.consumer.streams.leader.metrics import Metrics
 from blamerank.consumer.streams.store import Store

@@ -16,11 +16,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from blamerank.consumer.errors import InvalidEventError
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.serve.access import Access
 from blamerank.consumer.serve.body import RefusedError, closing, posted_body
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.logs.folding import Fold
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.streams.connection import REDIS_ERRORS
 from blamerank.consumer.streams.leader.metrics import Metrics
 from blamerank.consumer.streams.store import Store

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from blamerank.consumer.events import NODE_PREFIX
+from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.incident_view import MAX_OTHERS, IncidentView, Other, suspects_of
 from blamerank.consumer.leads import Candidate
 from blamerank.consumer.render.prompt import say_change, say_evidence, say_status

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from blamerank.consumer.events import (
-    NODE_PREFIX,
     Alert,
     Change,
     Condition,
@@ -19,6 +18,7 @@ from blamerank.consumer.events import (
     Sample,
     SourceStatus,
 )
+from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.simulation.world import START, Calls
 from blamerank.scoring.compiled import Flags, Floats
 

@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from blamerank.consumer.events import NODE_PREFIX, Event
+from blamerank.consumer.events import Event
+from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.simulation.cluster import SimulatedCluster, SimulatedPod
 from blamerank.consumer.simulation.world import Calls, layered

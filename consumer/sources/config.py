@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
+from blamerank.consumer.identity.aliases import NamesConfig
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.server_config import ServerConfig
 
@@ -13,12 +14,6 @@ Url = Annotated[str, Field(pattern=r"^https?://[^/]")]
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class NamesConfig(_Section):
-    aliases: dict[str, Name] = {}
-    labels: tuple[str, ...] = ()  # alert labels that name the service, tried first
-    namespaces: tuple[str, ...] = ()  # if set, only their services go by a bare name
 
 
 class GitConfig(_Section):

@@ -1,8 +1,8 @@
 """The sources that the settings ask for."""
 
 from blamerank.consumer.events import SourceStatus
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.config import SourcesConfig
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.polling import Source
 
 POLLED = ("prometheus", "loki", "falkordb")

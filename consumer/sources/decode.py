@@ -16,10 +16,10 @@ from blamerank.consumer.events import (
     load_json,
     parse_event,
 )
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.alerts.alertmanager import is_alert, parse_alerts
 from blamerank.consumer.sources.changes.flux import is_flux, parse_flux
-from blamerank.consumer.sources.config import NamesConfig, SourcesConfig
-from blamerank.consumer.sources.names import Names
+from blamerank.consumer.sources.config import SourcesConfig
 
 # Entry ids, each with the name settings, as JSON, that were in force after it.
 NameHistory = tuple[tuple[str, str], ...]

@@ -8,8 +8,8 @@ from redis.exceptions import RedisError
 
 from blamerank.consumer.errors import BlamerankError, SourceError
 from blamerank.consumer.events import MAX_NAME_CHARS, MAX_TS, Edge, Event, Verdict
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.config import FalkorConfig
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.payload import moment, text
 from blamerank.consumer.sources.polling import Poll
 from blamerank.consumer.text import flatten

@@ -7,6 +7,7 @@ import pytest
 from blamerank.consumer.engine.state import logs
 from blamerank.consumer.engine.state.logs import LogStore, SavedLogs
 from blamerank.consumer.events import Log
+from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs.lines import masked
 
 T0 = 1_800_000_000.0  # on the edge of a half hour
@@ -15,7 +16,7 @@ T0 = 1_800_000_000.0  # on the edge of a half hour
 def stored(*messages, known=()):
     store = LogStore()
     for message in messages:
-        store.add(Log(T0, "web", message, "error"), known)
+        store.add(Log(T0, "web", message, "error"), Known(known))
     return store
 
 
@@ -117,8 +118,8 @@ def test_a_store_restored_midway_or_fed_masked_lines_ends_the_same(seed, monkeyp
         message = rng.choice([junk(rng), words, f'{{"level":"warn","msg":"{words}"}}'])
         service, pod = f"s{int(rng.expovariate(0.4))}", f"p{rng.randrange(12)}"
         log = Log(T0 + 9 * n + rng.uniform(-99, 99), service, message, instance=pod)
-        whole.add(log, {"cart"})
-        resumed.add(masked(log), {"cart"})
+        whole.add(log, Known({"cart"}))
+        resumed.add(masked(log), Known({"cart"}))
         if n % 100 == 0:
             data = msgspec.json.encode(resumed.save())
             resumed = LogStore(msgspec.json.decode(data, type=SavedLogs))

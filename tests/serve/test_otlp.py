@@ -23,13 +23,13 @@ from starlette.applications import Starlette
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import dump_events, parse_event
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.serve.access import Access
 from blamerank.consumer.serve.otlp import ENTRY_GAP_S, EVENTS_PER_ENTRY, MAX_BODY_BYTES, log_route
 from blamerank.consumer.settings import Settings
-from blamerank.consumer.sources.config import NamesConfig, SourcesConfig
+from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.logs.folding import OTHER_LINES
 from blamerank.consumer.sources.logs.otlp import read_export
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.streams.leader.metrics import Metrics
 
 JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}

@@ -4,9 +4,8 @@ import pytest
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import dump_events
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.alerts.alertmanager import parse_alerts
-from blamerank.consumer.sources.config import NamesConfig
-from blamerank.consumer.sources.names import Names
 from tests.payloads import NOW, alert, envelope
 
 NAMES = Names(NamesConfig())

@@ -9,13 +9,13 @@ import pytest
 import yaml
 
 from blamerank.consumer.engine.state.changes import ChangeLog
-from blamerank.consumer.engine.state.names import Known
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.identity.known import Known
 from blamerank.consumer.sources.changes.deployments import parse_git_event
 from blamerank.consumer.sources.changes.hook import parse_changes
-from blamerank.consumer.sources.config import GitConfig, NamesConfig
-from blamerank.consumer.sources.names import Names
+from blamerank.consumer.sources.config import GitConfig
 from blamerank.consumer.text import format_time
 from tests.payloads import NOW, SHA, application, cdevent, commit, deployment_status, flux, push
 

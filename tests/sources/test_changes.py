@@ -2,11 +2,11 @@
 
 import pytest
 
-from blamerank.consumer.engine.state.names import Known, changed_services
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.identity.known import Known, changed_services
 from blamerank.consumer.sources.changes.flux import parse_flux
 from blamerank.consumer.sources.changes.git import parse_push
-from blamerank.consumer.sources.config import GitConfig, NamesConfig
-from blamerank.consumer.sources.names import Names
+from blamerank.consumer.sources.config import GitConfig
 from blamerank.consumer.text import format_time
 from tests.payloads import NOW, SHA, commit, flux, push
 

@@ -4,7 +4,8 @@ import orjson
 import pytest
 
 from blamerank.consumer.events import MAX_CONTAINERS, Change, Condition, Log
-from blamerank.consumer.sources.config import NamesConfig, SourcesConfig
+from blamerank.consumer.identity.aliases import NamesConfig
+from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.decode import Decoder, names_from
 
 decode = Decoder().decode

@@ -11,12 +11,12 @@ from blamerank.consumer.engine import checkpoint
 from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.errors import BlamerankError, InvalidEventError
 from blamerank.consumer.events import dump_events
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.changes.deployments import parse_git_event
 from blamerank.consumer.sources.changes.hook import parse_changes
-from blamerank.consumer.sources.config import GitConfig, NamesConfig
+from blamerank.consumer.sources.config import GitConfig
 from blamerank.consumer.sources.decode import Decoder
 from blamerank.consumer.sources.files.samples import Hints, read_exports
-from blamerank.consumer.sources.names import Names
 from tests import payloads
 
 SEEDS = [

@@ -6,10 +6,9 @@ from collections import Counter
 import pytest
 
 from blamerank.consumer.events import dump_events, load_json, parse_event
-from blamerank.consumer.sources.config import NamesConfig
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.logs.loki import LokiSource, fetch_logs
-from blamerank.consumer.sources.names import Names
 from tests.fake_loki import fake_loki
 
 T0 = 1_800_000_000

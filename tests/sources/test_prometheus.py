@@ -13,11 +13,11 @@ import pytest
 
 from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import Alert, Edge
-from blamerank.consumer.sources.config import NamesConfig, PrometheusConfig
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics.families import FAMILIES
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
 from blamerank.consumer.sources.metrics.promql import Queries, meters_of, metric_names
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.polling import BACKFILLING
 from blamerank.consumer.streams.private import free_port
 from tests.helpers import first, last_lead, send

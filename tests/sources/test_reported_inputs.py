@@ -6,9 +6,9 @@ import orjson
 import pytest
 
 from blamerank.consumer import recording
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.changes.git import parse_push
-from blamerank.consumer.sources.config import GitConfig, NamesConfig
-from blamerank.consumer.sources.names import Names
+from blamerank.consumer.sources.config import GitConfig
 from tests.helpers import leads_of
 
 REPORTED = Path(__file__).parents[3] / "shared" / "failing-inputs"

@@ -12,9 +12,9 @@ import httpx
 import orjson
 
 from blamerank.consumer.events import Edge, Sample
-from blamerank.consumer.sources.config import NamesConfig, PrometheusConfig
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.streams.private import free_port
 from tests.servers import Process, need, status_of
 

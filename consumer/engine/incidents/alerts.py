@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 from blamerank.consumer.engine.leads.lead import digest
-from blamerank.consumer.events import NODE_PREFIX, Alert
+from blamerank.consumer.events import Alert
+from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.signals import NO_KIND, family_of
 
 # Matters of upkeep, by the words in an alert's name or `kpi`. A failing service does not make
@@ -42,7 +43,7 @@ def topic_of(alert: Alert) -> str | None:
 def _topic(name: str, kpi: str, service: str) -> str | None:
     words = [word.lower() for word in _WORD.findall(f"{name} {kpi}")]
     # `StorageApiErrors` on `storage-api` names its service, and says nothing of disks.
-    own = [] if service.startswith(NODE_PREFIX) else _WORD.findall(service.rpartition("/")[2])
+    own = [] if is_node(service) else _WORD.findall(service.rpartition("/")[2])
     for word in map(str.lower, own):
         if word in words:
             words.remove(word)

@@ -12,9 +12,9 @@ from blamerank.consumer.engine.leads.suspects import (
     SeriesShift,
     Suspect,
 )
-from blamerank.consumer.engine.state.cluster import is_node
 from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.engine.state.windows import SeriesKey
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.leads import REPORTING, ChangeRef, Confidence
 from blamerank.scoring.compiled import Flags, Floats
 from blamerank.scoring.ranker import Ranking

@@ -10,7 +10,7 @@ from blamerank.consumer.engine.leads.suspects import (
 )
 from blamerank.consumer.engine.state.cluster_view import ClusterView
 from blamerank.consumer.engine.state.instances import MAX_POD_KPIS
-from blamerank.consumer.events import NODE_PREFIX
+from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.leads import REPORTING
 from blamerank.scoring.cluster import Signs
 from blamerank.scoring.cluster_input import (

@@ -13,11 +13,11 @@ from blamerank.consumer.engine.leads.suspects import Route, Suspect
 from blamerank.consumer.engine.leads.timing import timed_snapshot
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.engine.state.clock import Clock
-from blamerank.consumer.engine.state.cluster import is_node
 from blamerank.consumer.engine.state.history import Signature
 from blamerank.consumer.engine.state.layout import Layout
 from blamerank.consumer.engine.state.system import RankRequest, Snapshot, System
 from blamerank.consumer.engine.state.topology import Pair
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.leads import Status
 from blamerank.consumer.text import flatten, format_duration
 from blamerank.scoring.compiled import Flags

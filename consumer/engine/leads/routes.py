@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from blamerank.consumer.engine.leads.suspects import Relation, Route
-from blamerank.consumer.engine.state.cluster import is_node
 from blamerank.consumer.engine.state.layout import Layout
+from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.grouped import ints
 from blamerank.scoring.propagate.paths import routes

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from blamerank.consumer.engine.state.names import unmatched_warning
 from blamerank.consumer.events import Alert
+from blamerank.consumer.identity.known import unmatched_warning
 
 # An incident keeps these, and every lead repeats them, so they are small.
 _MAX_LABELS, _MAX_LABEL_CHARS, _MAX_LABELS_CHARS = 40, 256, 3_000

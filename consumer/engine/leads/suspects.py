@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from blamerank.consumer.engine.state.cluster import is_node
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.leads import Candidate, Confidence, Hop
 from blamerank.scoring.signals import unit_of
 

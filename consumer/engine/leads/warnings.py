@@ -3,7 +3,7 @@
 from blamerank.consumer.engine.leads.findings import Finding
 from blamerank.consumer.engine.leads.subject import Subject
 from blamerank.consumer.engine.state.system import System
-from blamerank.consumer.events import NODE_PREFIX
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.text import flatten
 
 _MAX_WARNINGS = 20
@@ -81,6 +81,6 @@ def _about_symptom(system: System, subject: Subject) -> list[str]:
         warnings.append("the alert names no service, so the whole system was ranked")
     elif symptom not in layout.index:
         warnings.append(f"no samples or edges for the alerting service {flatten(symptom, 80)}")
-    elif layout.pairs and symptom not in layout.linked and not symptom.startswith(NODE_PREFIX):
+    elif layout.pairs and symptom not in layout.linked and not is_node(symptom):
         warnings.append(f"the alerting service {flatten(symptom, 80)} is not in the call graph")
     return warnings

@@ -8,9 +8,9 @@ import msgspec
 
 from blamerank.consumer.engine.limits import MAX_CHANGES, capped
 from blamerank.consumer.engine.state import rollouts
-from blamerank.consumer.engine.state.names import Known, changed_services
 from blamerank.consumer.engine.state.rollouts import Report, short_sha
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.known import Known, changed_services
 from blamerank.consumer.leads import ChangeRef
 from blamerank.consumer.text import flatten, format_duration
 

@@ -1,6 +1,5 @@
 """What is known of the cluster: pods, nodes, conditions and logs."""
 
-from collections.abc import Container
 from functools import lru_cache
 
 import msgspec
@@ -12,19 +11,15 @@ from blamerank.consumer.engine.state.instances import Instances, SavedInstances
 from blamerank.consumer.engine.state.logs import LogStore, SavedLogs
 from blamerank.consumer.engine.state.windows import Windows
 from blamerank.consumer.engine.state.workload import NEVER, READY, RESTARTS, Pod, Workload
-from blamerank.consumer.events import NODE_PREFIX, Condition, Log, Sample
+from blamerank.consumer.events import Condition, Log, Sample
+from blamerank.consumer.identity.known import Known
+from blamerank.consumer.identity.names import as_node, is_node
 
 _TIDY_EVERY_S = 60.0
 _CROWDED_KEPT_S = 120.0  # near a limit, pods that left are forgotten this soon
 
 
-def is_node(name: str) -> bool:
-    return name.startswith(NODE_PREFIX)
-
-
-@lru_cache(maxsize=MAX_SERVICES)
-def _node_name(node: str) -> str:
-    return node if is_node(node) else NODE_PREFIX + node
+_node_name = lru_cache(maxsize=MAX_SERVICES)(as_node)  # a node's pods share one string
 
 
 class SavedCluster(msgspec.Struct):
@@ -81,7 +76,7 @@ class Cluster:
             self._name(condition.service, condition.ts)
         return self.conditions.add(condition, of_node)
 
-    def add_log(self, log: Log, known: Container[str]) -> None:
+    def add_log(self, log: Log, known: Known) -> None:
         # Events outlive their pods, so only a line that also gives the node is proof of one.
         if log.instance and log.node and not is_node(log.service):
             self._see(log, log.instance)

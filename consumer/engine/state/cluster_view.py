@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blamerank.consumer.engine.state.cluster import Cluster, is_node
+from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.conditions import EXPIRY_S, Episode
 from blamerank.consumer.engine.state.instances import MAX_POD_KPIS, Instances
 from blamerank.consumer.engine.state.layout import Layout
@@ -16,6 +16,8 @@ from blamerank.consumer.engine.state.log_view import grown_templates
 from blamerank.consumer.engine.state.logs import Template
 from blamerank.consumer.engine.state.pod_table import NO_SAMPLE, WIDTH
 from blamerank.consumer.engine.state.workload import NEVER, Pod, Workload
+from blamerank.consumer.identity.known import Known
+from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.cluster_input import NONE, ClusterInput, Conditions, Pods, PodSeries
 from blamerank.scoring.compiled import Ints
 from blamerank.scoring.grouped import flags, floats, ints
@@ -38,7 +40,9 @@ class ClusterView(NamedTuple):
     templates: list[Template]
 
 
-def view_of(layout: Layout, names: list[str], began: float, now: float) -> ClusterView | None:
+def view_of(
+    layout: Layout, known: Known, names: list[str], began: float, now: float
+) -> ClusterView | None:
     """`names` are the layout's, and then any that only the alert or a change knows."""
     cluster, index = layout.cluster, layout.index
     if not cluster.names:
@@ -59,7 +63,7 @@ def view_of(layout: Layout, names: list[str], began: float, now: float) -> Clust
     repeated[repeated] = conditions.seen[repeated] > pods.left[conditions.pod[repeated]]
     pods.left[conditions.pod[repeated]] = np.inf
     series = _series(instances, [w for _, w in workloads], records, owner, min(began, now), now)
-    templates, logs = grown_templates(layout, min(began, now), now)
+    templates, logs = grown_templates(layout, known, min(began, now), now)
     others = names[len(layout.names) :]
     nodes = np.append(layout.is_node, flags([is_node(name) for name in others]))
     stores = np.pad(layout.is_store, (0, len(others)))

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from blamerank.consumer.engine.state.cluster import Cluster, is_node
+from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.topology import Pair, Topology
 from blamerank.consumer.engine.state.windows import SeriesKey, Windows
+from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.compiled import Flags
 from blamerank.scoring.grouped import ints
 from blamerank.scoring.signals import kind_of

@@ -7,6 +7,7 @@ from blamerank.consumer.engine.state.layout import Layout
 from blamerank.consumer.engine.state.log_counts import FINE_BINS, FINE_S
 from blamerank.consumer.engine.state.logs import LogStore, Template
 from blamerank.consumer.engine.state.peers import peers_of
+from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs.levels import SEVERITY
 from blamerank.scoring.cluster_input import NONE, Logs
 from blamerank.scoring.compiled import Floats
@@ -21,14 +22,16 @@ _DAY_S, _SAME_TIME_S = 86400.0, 1800.0
 _WARM_UP_S = ClusterParameters().warm_up_s
 
 
-def grown_templates(layout: Layout, began: float, now: float) -> tuple[list[Template], Logs]:
+def grown_templates(
+    layout: Layout, known: Known, began: float, now: float
+) -> tuple[list[Template], Logs]:
     """In a fixed order, with the arrays that run parallel to them."""
     cluster, store, index = layout.cluster, layout.cluster.logs, layout.index
     firsts, lasts = zip((np.inf, -np.inf), *store.watched.values(), strict=True)
     first, last = min(firsts), max(lasts)
     templates = [t for t in _grown(store, first, began, now) if t.service in index]
     templates.sort(key=lambda t: (t.service, t.text, t.hosts, t.first_seen))
-    peers = peers_of(templates, index, layout.callees_of)
+    peers = peers_of(templates, known, layout.callees_of)
     bins = (now // FINE_S - np.arange(FINE_BINS)[::-1]) * FINE_S
     yesterday = store.before(now - _DAY_S - _SAME_TIME_S, now - _DAY_S + _SAME_TIME_S)
     return templates, Logs(

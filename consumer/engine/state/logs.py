@@ -1,7 +1,6 @@
 """Each service's log templates, with their counts over time, in bounded memory."""
 
 import sys
-from collections.abc import Container
 from typing import NamedTuple
 
 import msgspec
@@ -10,9 +9,10 @@ import numpy as np
 from blamerank.consumer.engine.limits import MAX_SERVICES, capped
 from blamerank.consumer.engine.state.log_counts import FINE_S, KEPT_S, LogCounts, SavedBins
 from blamerank.consumer.events import Log
+from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs.levels import SEVERITY, Level
 from blamerank.consumer.logs.lines import excerpt, read_line
-from blamerank.consumer.logs.templates import distance, shape_of, widen
+from blamerank.consumer.logs.templates import MAX_PEERS, distance, shape_of, widen
 from blamerank.scoring.compiled import Floats, Ints
 
 # Past these, a rare or old template is forgotten. No line is refused.
@@ -26,6 +26,7 @@ _ROOM_FOR_STRANGERS = MAX_TEMPLATES_PER_SERVICE // 2
 _RARE_LINES = 3
 _POD_HALF_LIFE_S = 300.0
 _GROWTH_ROWS = 500
+_NOBODY = Known()
 
 
 class PodLines(msgspec.Struct, array_like=True, gc=False):
@@ -105,8 +106,8 @@ class LogStore:
         fine, coarse = counts.fine.save(rows), counts.coarse.save(rows)
         return SavedLogs(self.templates, self.watched, fine, coarse)
 
-    def add(self, log: Log, known: Container[str] = ()) -> Template | None:
-        """Count a line, unless it is mere information. `known` has the names of services."""
+    def add(self, log: Log, known: Known = _NOBODY) -> Template | None:
+        """Count a line, unless it is mere information."""
         self._watch(log.service, log.ts)
         level, text = read_line(log.message, log.level)
         if level in ("debug", "info") or not text:
@@ -172,16 +173,17 @@ class LogStore:
                 self._remove(template)
             del self.watched[service]
 
-    def _template_for(self, log: Log, level: Level, text: str, known: Container[str]) -> Template:
+    def _template_for(self, log: Log, level: Level, text: str, known: Known) -> Template:
         shape = shape_of(text)
-        hosts, mentions = shape.hosts, shape.mentions(known)
+        hosts = (*known.addressed_in(text)[-MAX_PEERS:], *shape.hosts)
+        mentions = shape.mentions(known.services)
         origin = log.origin[:40] if log.origin else None
         if found := self._by_key.get((log.service, level, origin, hosts, mentions, shape.text)):
             return found
         group = self._groups.get(log.service, {}).get((level, origin, shape.length), [])
         found = self._nearest(group, shape.text, hosts, mentions)
         if found is None and hosts and self._sizes.get(log.service, 0) >= _ROOM_FOR_STRANGERS:
-            hosts = tuple(host for host in hosts if host.partition(".")[0] in known)
+            hosts = tuple(host for host in hosts if known.at(host, log.service))
             found = self._nearest(group, shape.text, hosts, mentions)
         if found is not None:
             return found

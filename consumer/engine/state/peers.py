@@ -1,4 +1,4 @@
-"""Which other service a log line is about."""
+"""Which other entity a log line is about."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from blamerank.consumer.engine.state.logs import Template
+from blamerank.consumer.identity.known import Known
+from blamerank.consumer.identity.names import folded
 
 # How network libraries, proxies and RPC frameworks say that a call did not get through.
 _OUTBOUND = re.compile(
@@ -18,23 +20,22 @@ _OUTBOUND = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[a-z]+")
-_ROLE_WORDS = re.compile(r"[-_.]?(?:service|server|svc|api)$")
 _CLAUSE_BREAK = re.compile(r":\s+|\]\s+")
 _STEM_CHARS = 6  # "currencies" and "currency" agree this far
 _MISSPELT = 0.9  # how alike two names are that differ by a slip
 _FEW_CALLEES = 20  # spellings are slow to compare
 _ECHO_WORDS = 3  # a shorter message is not distinctive
-_SUFFIXES_DROPPED = 2  # `db-headless` and `db-primary-0` are hosts of `db`
+_NGINX_REQUEST = ", client: "  # the `server` and `host` that follow are nginx's own
 
 
 class Peer(NamedTuple):
-    name: str | None
+    name: str | None  # a known entity, or else an outside host
     by_host: bool  # false if the line only mentions it
     outbound: bool
 
 
 def peers_of(
-    templates: Sequence[Template], known: Mapping[str, int], callees: Mapping[str, Sequence[str]]
+    templates: Sequence[Template], known: Known, callees: Mapping[str, Sequence[str]]
 ) -> list[Peer]:
     """Per template, the service that it names as a host, whose error it repeats, or mentions."""
     origins = _origins(templates)
@@ -43,7 +44,7 @@ def peers_of(
 
 def _peer(
     template: Template,
-    known: Mapping[str, int],
+    known: Known,
     callees: Mapping[str, Sequence[str]],
     origins: Mapping[str, str],
 ) -> Peer:
@@ -60,38 +61,24 @@ def _peer(
 
     # In a chain of wrapped errors, the last name is the nearest to the cause.
     for host in reversed(template.hosts):
-        if is_peer(name := _service_at(host, writer, known)):
+        if is_peer(name := known.at(host, writer)):
             return Peer(name, True, outbound)
     if is_peer(name := origins.get(_last_clause(template.example)[0])):
         return Peer(name, True, outbound)
+    if outbound and _NGINX_REQUEST not in template.example:
+        for host in filter(known.is_outside, reversed(template.hosts)):
+            if known.at(host) is None:
+                return Peer(host, True, True)
     as_hosts = {host.partition(".")[0] for host in template.hosts}
     for name in (name for name in reversed(template.mentions) if name not in as_hosts):
-        if name in known and is_peer(name) and (outbound or name in own_callees):
+        if name in known.services and is_peer(name) and (outbound or name in own_callees):
             return Peer(name, False, outbound)
     if not outbound:
         return Peer(None, False, False)
     # A call to a host that nobody knows is the caller's own mistake, whatever it was meant for.
-    if unknown := [host for host in template.hosts if _service_at(host, writer, known) is None]:
+    if unknown := [host for host in template.hosts if known.at(host, writer) is None]:
         return Peer(_misdialled_by(unknown[-1], own_callees, callees), False, True)
     return Peer(_callee_meant(template.example, own_callees), False, True)
-
-
-def _service_at(host: str, writer: str, known: Mapping[str, int]) -> str | None:
-    """The service behind `cart`, `cart.shop`, `cart-0.cart.shop.svc.cluster.local` and the like."""
-    if host in known:
-        return host
-    labels = host.split(".")
-    if "svc" in labels[1:]:
-        labels = labels[: labels.index("svc", 1)][-2:]
-    elif len(labels) > 2 and labels[-1] not in ("local", "internal", "consul"):
-        return None  # on the internet
-    name, spaces = labels[0], [*labels[1:2], writer.rpartition("/")[0]]
-    for _ in range(1 + _SUFFIXES_DROPPED):
-        for spelling in (*(f"{space}/{name}" for space in spaces if space != "node"), name):
-            if spelling in known:
-                return spelling
-        name = name.rpartition("-")[0]
-    return None
 
 
 def _misdialled_by(
@@ -125,7 +112,7 @@ def _callee_meant(line: str, callees: Sequence[str]) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _core(service: str) -> str:
-    return _ROLE_WORDS.sub("", service.rpartition("/")[2].lower())
+    return folded(service.rpartition("/")[2]).removesuffix("server").removesuffix("api")
 
 
 def _origins(templates: Sequence[Template]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from blamerank.consumer.engine.state.history import History
 from blamerank.consumer.engine.state.system import System
 from blamerank.consumer.engine.state.topology import Pair, Topology
 from blamerank.consumer.engine.state.windows import Refused, SeriesKey, Windows
-from blamerank.consumer.events import Change
+from blamerank.consumer.events import Change, EntityKind
 
 
 class SavedSystem(msgspec.Struct):
@@ -30,6 +30,8 @@ class SavedSystem(msgspec.Struct):
     reads: list[Pair] = []
     source_warnings: dict[str, tuple[str, ...]] = {}
     cluster: SavedCluster | None = None
+    kinds: dict[str, EntityKind] = {}
+    addresses: dict[str, str] = {}
 
 
 def save(system: System) -> SavedSystem:
@@ -39,6 +41,8 @@ def save(system: System) -> SavedSystem:
         changes=system.changes.changes,
         sources=system.sources,
         homes=system.homes,
+        kinds=system.kinds,
+        addresses=system.addresses,
         declared=sorted(topology.declared),
         by_source=topology.by_source,
         last_seen=list(topology.last_seen.items()),
@@ -64,6 +68,8 @@ def restore(saved: SavedSystem) -> System:
         history=saved.history,
         sources=saved.sources,
         homes=saved.homes,
+        kinds=saved.kinds,
+        addresses=saved.addresses,
         source_warnings=saved.source_warnings,
         cluster=Cluster(saved.cluster),
     )

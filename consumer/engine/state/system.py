@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from blamerank.consumer.engine.limits import (
     DEPARTED_AFTER_S,
+    MAX_ADDRESSES,
     MAX_SERVICES,
     MAX_SOURCES,
     LimitError,
@@ -15,11 +16,10 @@ from blamerank.consumer.engine.limits import (
 )
 from blamerank.consumer.engine.state import rings
 from blamerank.consumer.engine.state.changes import ChangeLog
-from blamerank.consumer.engine.state.cluster import Cluster, is_node
+from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.cluster_view import ClusterView, view_of
 from blamerank.consumer.engine.state.history import History, remember
 from blamerank.consumer.engine.state.layout import Layout
-from blamerank.consumer.engine.state.names import Known
 from blamerank.consumer.engine.state.topology import Topology
 from blamerank.consumer.engine.state.windows import Windows
 from blamerank.consumer.events import (
@@ -27,11 +27,15 @@ from blamerank.consumer.events import (
     Change,
     Condition,
     Edge,
+    EntityKind,
     Event,
     Log,
     Sample,
     SourceStatus,
 )
+from blamerank.consumer.identity.hosts import normal_address
+from blamerank.consumer.identity.known import Known
+from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.leads import ChangeRef
 from blamerank.scoring.compiled import Floats
 from blamerank.scoring.grouped import floats, ints
@@ -80,6 +84,8 @@ class System:
     history: History = field(default_factory=History)
     sources: dict[str, str | None] = field(default_factory=dict)  # why each is down, or None
     homes: dict[str, str] = field(default_factory=dict)  # the namespace behind a bare name
+    kinds: dict[str, EntityKind] = field(default_factory=dict)
+    addresses: dict[str, str] = field(default_factory=dict)  # the entity behind each
     source_warnings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     cluster: Cluster = field(default_factory=Cluster)
     _layout: Layout | None = None
@@ -103,7 +109,8 @@ class System:
                 names.update(*self.topology.permanent(), *self.topology.last_seen)
                 self._measured = version[:2], names
             services = self._measured[1].union(self.cluster.names)
-            self._known = version, Known(services, self.homes, self.cluster.instances.owners)
+            pods = self.cluster.instances.owners
+            self._known = version, Known(services, self.homes, pods, self.kinds, self.addresses)
         return self._known[1]
 
     def store(self, event: Event) -> bool:
@@ -175,7 +182,7 @@ class System:
             found = known.match(log.instance, log.namespace) if log.instance else []
             service = next(iter(found or known.match(log.service, log.namespace)), service)
         spelt = log if service == log.service else replace(log, service=service)
-        self.cluster.add_log(spelt, known.services)
+        self.cluster.add_log(spelt, known)
 
     def _store_source(self, source: SourceStatus) -> bool:
         """Whether its status or its warnings changed."""
@@ -185,6 +192,10 @@ class System:
             self.topology.replace(source.name, source.edges)
         for name, namespace in (source.homes or {}).items():
             self.settle(name, namespace)
+        for name, kind in (source.kinds or {}).items():
+            remember(self.kinds, name, kind, MAX_SERVICES)
+        for address, name in (source.addresses or {}).items():
+            remember(self.addresses, normal_address(address), name, MAX_ADDRESSES)
         why_down = None if source.status == "up" else capped(source.detail) or "no detail"
         warnings = tuple(filter(None, map(capped, source.warnings or ())))[:_MAX_SOURCE_WARNINGS]
         was_down = self.sources.get(source.name) is not None
@@ -248,7 +259,7 @@ class System:
         )
         symptoms = ints([index[name] for name in request.symptoms])
         graph = self.graph(now, len(names))
-        view = view_of(layout, names, request.began, now)
+        view = view_of(layout, self.known, names, request.began, now)
         began, cluster = request.began - now, view.inputs if view else None
         inputs = RankerInput(
             graph, series, changes, history, symptoms, request.family, began, cluster

@@ -8,8 +8,9 @@ import orjson
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import MAX_NAME_CHARS, Alert
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.alerts.subjects import is_telling, subject_of
-from blamerank.consumer.sources.names import Names, Workload
 from blamerank.consumer.sources.payload import (
     MAX_LINK_CHARS,
     fingerprint,

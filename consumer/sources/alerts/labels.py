@@ -6,12 +6,11 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from blamerank.consumer.events import NODE_PREFIX
-from blamerank.consumer.sources.names import (
+from blamerank.consumer.identity.hosts import is_loopback, split_address, split_host
+from blamerank.consumer.identity.names import (
     Workload,
-    host_of,
+    as_node,
     owner_of,
-    split_host,
     stems,
     workload_of_job,
     workload_of_pod,
@@ -77,7 +76,7 @@ def claim(value: str, namespace: str | None) -> list[Workload]:
 
 
 def address(value: str, namespace: str | None) -> list[Workload]:
-    host = split_host(value)
+    host = split_host(split_address(value.lower()).host)
     return accessory(host.name, host.namespace or namespace) if host else []
 
 
@@ -120,8 +119,8 @@ def rpc_service(value: str, namespace: str | None) -> list[Workload]:
 
 
 def node(value: str, _: str | None) -> list[Workload]:
-    host = host_of(value)
-    return [Workload(NODE_PREFIX + host)] if host and host != "localhost" else []
+    host = split_address(value.lower()).host
+    return [] if is_loopback(host) else [Workload(as_node(host))]
 
 
 class Row(NamedTuple):

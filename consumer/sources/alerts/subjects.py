@@ -5,15 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from blamerank.consumer.events import MAX_GUESSES, MAX_NAME_CHARS
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import TOOL_NAMESPACES, Workload, owner_of, workload_of_pod
 from blamerank.consumer.sources.alerts import labels as table
 from blamerank.consumer.sources.alerts.labels import Row, Trust
-from blamerank.consumer.sources.names import (
-    TOOL_NAMESPACES,
-    Names,
-    Workload,
-    owner_of,
-    workload_of_pod,
-)
 
 _ROWS = [(label, row) for row in table.ROWS for label in row.labels.split()]
 _IN_TABLE = {label for label, _ in _ROWS}

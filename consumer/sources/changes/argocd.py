@@ -3,8 +3,8 @@
 from typing import Any
 
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.changes.objects import Applied, Touched, by_namespace
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.payload import (
     fingerprint,
     items,

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import Change, ChangeKind
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.changes.deployments import NOT_PRODUCTION
 from blamerank.consumer.sources.changes.objects import Touched
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.payload import fingerprint, link, mapping, moment, short, text
 
 _TYPE = re.compile(r"dev\.cdevents\.service\.(deployed|upgraded|rolledback|removed)(\..*)?")

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.changes.git import parse_push, repository_of
 from blamerank.consumer.sources.changes.objects import Touched
 from blamerank.consumer.sources.config import GitConfig
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.payload import (
     fingerprint,
     items,

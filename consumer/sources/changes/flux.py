@@ -5,8 +5,9 @@ from typing import Any
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import Change, ChangeKind
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import TOOL_NAMESPACES
 from blamerank.consumer.sources.changes.objects import Applied, Touched, by_namespace
-from blamerank.consumer.sources.names import TOOL_NAMESPACES, Names
 from blamerank.consumer.sources.payload import fingerprint, mapping, moment, short, text, texts
 
 # Helm reports only after it has waited for the new pods, by default for up to this long.

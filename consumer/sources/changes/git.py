@@ -6,9 +6,10 @@ from typing import Any
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import stems
 from blamerank.consumer.sources.changes.objects import Touched
 from blamerank.consumer.sources.config import GitConfig
-from blamerank.consumer.sources.names import Names, stems
 from blamerank.consumer.sources.payload import fingerprint, items, link, mapping, short, text
 
 # Folders that sort a repository, and are never a service's own.

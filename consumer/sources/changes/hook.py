@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import Change, parse_event
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.changes.argocd import is_application, parse_application
 from blamerank.consumer.sources.changes.cdevents import is_cdevent, parse_cdevent
 from blamerank.consumer.sources.changes.deployments import is_deployment, parse_deployment
 from blamerank.consumer.sources.changes.flux import is_flux, parse_flux
 from blamerank.consumer.sources.config import GitConfig
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.payload import fingerprint, link, short, text
 
 _MAX_CHANGES = 1000

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from blamerank.consumer.events import MAX_CHANGED_SERVICES, MAX_GUESSES, Change, ChangeKind
-from blamerank.consumer.sources.names import TOOL_NAMESPACES, Names, owner_of, stems
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import TOOL_NAMESPACES, owner_of, stems
 
 _MAX_GROUPS = 1000  # each is matched again at every ranking
 _WORKLOADS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout", "DeploymentConfig"}

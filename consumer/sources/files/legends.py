@@ -5,12 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from blamerank.consumer.events import NODE_PREFIX
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.identity.hosts import split_address
+from blamerank.consumer.identity.names import (
+    as_node,
+    is_node,
+    owner_of,
+    workload_of_pod,
+)
 from blamerank.consumer.sources.alerts.subjects import subject_of
-from blamerank.consumer.sources.config import NamesConfig
 from blamerank.consumer.sources.files.kpis import Kpi, any_kpi, known_kpi, kpi_of_metric, split_unit
 from blamerank.consumer.sources.files.numbers import NO_UNIT, Unit
-from blamerank.consumer.sources.names import Names, host_of, owner_of, workload_of_pod
 
 CALLER_LABELS = ("caller", "client", "source_workload", "source", "src", "from")
 CALLEE_LABELS = ("callee", "server", "destination_workload", "destination", "dst", "target", "to")
@@ -64,7 +69,7 @@ def _of_labels(labels: dict[str, str], metric: str) -> Legend:
         labels, ("node", "nodename", "instance") if metric.startswith("node_") else ("node",)
     )
     if node:
-        return Legend(NODE_PREFIX + (host_of(node) or node), kpi)
+        return Legend(as_node(split_address(node.lower()).host), kpi)
     others = [key for key in labels if key not in (*METRIC_LABELS, "quantile", "namespace", "le")]
     key = next((key for key in ("name", "host", "instance", *others[:1]) if key in others), None)
     if key is None:
@@ -123,7 +128,7 @@ def _named(name: str, kpi: Kpi | None) -> Legend:
     if len(ends := _ARROW.split(name)) == 2 and all(ends):
         return Legend(ends[1], kpi, caller=ends[0])
     namespace = None
-    if name.count("/") == 1 and not name.startswith(NODE_PREFIX) and all(name.split("/")):
+    if name.count("/") == 1 and not is_node(name) and all(name.split("/")):
         namespace, name = name.split("/")
     if _GENERATED_POD.fullmatch(name) and (workload := workload_of_pod(name)) != name:
         return Legend(workload, kpi, instance=name, namespace=namespace)

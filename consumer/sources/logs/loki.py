@@ -8,7 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from blamerank.consumer.errors import SourceError
-from blamerank.consumer.events import NODE_PREFIX, Event
+from blamerank.consumer.events import Event
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import as_node, workload_of_pod
 from blamerank.consumer.logs.levels import named_level
 from blamerank.consumer.logs.lines import Line, fields_of, read_line, split_line, with_details
 from blamerank.consumer.logs.templates import shape_of
@@ -17,7 +19,6 @@ from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.logs.folding import BIN_S, Fold, is_trouble, paced
 from blamerank.consumer.sources.logs.loki_api import NS, Entry, LokiApi
 from blamerank.consumer.sources.logs.writers import Writer, service_label, writer_of
-from blamerank.consumer.sources.names import Names, workload_of_pod
 from blamerank.consumer.sources.polling import Poll
 from blamerank.consumer.text import flatten
 
@@ -199,7 +200,7 @@ def _kubernetes_event(entry: Entry, names: Names) -> tuple[Writer | None, Line]:
     level = "warning" if fields.get("type") == "Warning" and name else "info"
     line = read_line(f"{fields.get('reason', '')}: {fields.get('msg', '')}", level)
     if kind == "Node":
-        return Writer(NODE_PREFIX + name, node=name, origin="kubernetes"), line
+        return Writer(as_node(name), node=name, origin="kubernetes"), line
     owner = name.rpartition("-")[0] if kind == "ReplicaSet" else name
     labels = {"pod" if kind == "Pod" else "app": owner}
     writer = writer_of(labels | {"namespace": entry.labels.get("namespace", "")}, names)

@@ -12,11 +12,11 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, SeverityNumber
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from blamerank.consumer.errors import InvalidEventError
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.logs.levels import Level, named_level
 from blamerank.consumer.logs.lines import Line, read_line, split_line, with_details
 from blamerank.consumer.sources.logs.folding import Fold, is_trouble, paced
 from blamerank.consumer.sources.logs.writers import Writer, writer_of
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.text import flatten
 
 MAX_RECORD_BYTES = 256 * 2**10

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from blamerank.consumer.events import MAX_NAME_CHARS
-from blamerank.consumer.sources.names import Names, workload_of_pod
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.names import workload_of_pod
 
 # In Loki's spelling, which has `_` for each dot. `pod` is first because beside it `service_name`
 # is only Loki's guess, often a container's name such as `server`.

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from blamerank.consumer.events import Condition
+from blamerank.consumer.identity.names import Workload, as_node
 from blamerank.consumer.sources.metrics.api import Grid, Labels, Table
 from blamerank.consumer.sources.metrics.directory import Directory, Pod
 from blamerank.consumer.sources.metrics.homes import Homes
@@ -19,7 +20,6 @@ from blamerank.consumer.sources.metrics.kubernetes import (
     spelt,
     value_of,
 )
-from blamerank.consumer.sources.names import Workload
 from blamerank.scoring.compiled import Flags
 
 _REPEAT_S = 60  # the engine drops a condition that is not repeated for five minutes
@@ -162,7 +162,7 @@ class Conditions:
         directory, namespace = self._directory, key.namespace or None
         instance = node = None
         if key.about == "node":
-            service = f"node/{key.name}"
+            service = as_node(key.name)
         elif key.about == "pod":
             pod = Pod(key.name, namespace)
             instance, node = pod.name, directory.pods.get(pod) or None

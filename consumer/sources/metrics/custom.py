@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.config import QueryConfig
 from blamerank.consumer.sources.metrics.api import Table
 from blamerank.consumer.sources.metrics.directory import Directory, Pod
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.readings import Reading, Readings, Subject
-from blamerank.consumer.sources.names import Workload
 from blamerank.scoring.compiled import Floats
 
 

@@ -5,19 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
-from blamerank.consumer.sources.names import Names, Workload, workload_of_pod
+from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.hosts import is_anonymous, is_loopback, split_address, split_host
+from blamerank.consumer.identity.names import Workload, served_by, workload_of_pod
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 _FORGET_AFTER_S = 3 * 3600
-_ADDRESS = re.compile(r"(?:\w+://)?(\[[0-9a-f:]+\]|[^:/\s]+?)\.?(?::(\d+))?/?", re.I)
-_IP = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.I)
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1?")
 _SCOPED = re.compile(r"([\w.-]+)/([\w.-]+)")
-_PUBLIC_DOMAINS = ("com", "net", "org", "io", "dev", "app", "ai", "co", "cloud")
-# What a Kubernetes Service's name often adds to its workload's.
-_SERVICE_SUFFIX = re.compile(r"-(svc|service|headless|http|grpc|master|primary|rw|ro|r)$")
 
 
 class Pod(NamedTuple):
@@ -40,21 +36,6 @@ class Recent(dict[_K, _V]):
         self._now = now
         for key in [key for key, ts in self._set_at.items() if ts < now - self._lifetime_s]:
             del self[key], self._set_at[key]
-
-
-def split_address(text: str) -> tuple[str, str]:
-    """The host and the port (empty if there is none) of `host`, `host:port` or a URL."""
-    address = _ADDRESS.fullmatch(text)
-    return (address[1].strip("[]"), address[2] or "") if address else (text, "")
-
-
-def is_loopback(host: str) -> bool:
-    return bool(_LOOPBACK.fullmatch(host))
-
-
-def is_anonymous(host: str) -> bool:
-    """Whether the host says nothing of what runs there."""
-    return bool(_IP.fullmatch(host)) or is_loopback(host)
 
 
 class Directory:
@@ -167,19 +148,18 @@ class Directory:
 
     def _in_cluster(self, host: str, near: str | None, is_address: bool) -> tuple[str, str | None]:
         """The name and namespace in a cluster's DNS name. Any other host is returned whole."""
-        parts = host.split(".")
-        in_cluster = "svc" in parts[2:4]
-        if in_cluster:
-            parts = parts[: parts.index("svc", 2)]
-        if len(parts) == 3 and (in_cluster or parts[2] in self._namespaces):
-            pod = Pod(parts[0], parts[2])  # POD.SERVICE.NAMESPACE
-            return self.owner(pod).name if pod in self.pods else parts[1], parts[2]
-        if len(parts) == 2:
-            name, namespace = parts
-            known = is_address and name in self._known and namespace not in _PUBLIC_DOMAINS
-            if in_cluster or known or namespace in self._namespaces:
-                return name, namespace
-        if len(parts) <= 2 and is_address and (member := self.pod(parts[0], near)):
+        service, first = split_host(host, self._namespaces), host.partition(".")[0]
+        if service is None:
+            return host, None
+        name, namespace = service
+        if name != first:  # POD.SERVICE.NAMESPACE
+            pod = Pod(first, namespace)
+            return self.owner(pod).name if pod in self.pods else name, namespace
+        if namespace and (".svc" in host or namespace in self._namespaces):
+            return service
+        if is_address and name in self._known:
+            return service
+        if is_address and (member := self.pod(first, near)):
             return self.owner(member)  # POD or POD.SERVICE
         return host, None
 
@@ -199,8 +179,8 @@ class Directory:
         """The workload behind a Kubernetes Service."""
         if self._is_known(service):
             return service
-        shorter = service._replace(name=_SERVICE_SUFFIX.sub("", service.name))
-        return self.backends.get(service) or (shorter if self._is_known(shorter) else service)
+        shorter = (service._replace(name=name) for name in served_by(service.name))
+        return self.backends.get(service) or next(filter(self._is_known, shorter), service)
 
     def _is_known(self, workload: Workload) -> bool:
         namespaces = self._known.get(workload.name, set())

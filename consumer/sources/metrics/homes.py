@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics.directory import Directory, Recent
-from blamerank.consumer.sources.names import Workload
 
 
 class Homes:

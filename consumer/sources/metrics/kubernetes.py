@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from blamerank.consumer.identity.names import Workload, workload_of_pod
 from blamerank.consumer.sources.metrics.api import Batch, Grid, Labels, Table, gather
 from blamerank.consumer.sources.metrics.directory import Directory, Pod
-from blamerank.consumer.sources.names import Workload, workload_of_pod
 from blamerank.scoring.compiled import Flags
 
 NAME = "kube-state-metrics"

@@ -5,16 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from blamerank.consumer.identity.hosts import is_anonymous, is_loopback, split_address
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics.api import Labels
-from blamerank.consumer.sources.metrics.directory import (
-    Directory,
-    Pod,
-    is_anonymous,
-    is_loopback,
-    split_address,
-)
+from blamerank.consumer.sources.metrics.directory import Directory, Pod
 from blamerank.consumer.sources.metrics.families import DATABASE_SYSTEM, By, View
-from blamerank.consumer.sources.names import Workload
 
 UNKNOWN = Workload("unknown")
 # What a target's resource attributes add to its series, where they are not labels already.

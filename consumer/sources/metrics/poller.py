@@ -8,6 +8,7 @@ import numpy as np
 
 from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import Event
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.config import PrometheusConfig, QueryConfig
 from blamerank.consumer.sources.metrics import (
     custom,
@@ -24,7 +25,6 @@ from blamerank.consumer.sources.metrics.discovery import Catalogue
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.readings import Outbox, Subject
 from blamerank.consumer.sources.metrics.timing import Stragglers, last_step, next_grid
-from blamerank.consumer.sources.names import Names
 from blamerank.consumer.sources.polling import BACKFILLING, Poll
 from blamerank.consumer.text import format_duration
 

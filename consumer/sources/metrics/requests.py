@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics import labelling, tally
 from blamerank.consumer.sources.metrics.api import Batch, Grid, Labels, Table, gather
 from blamerank.consumer.sources.metrics.directory import Directory, Recent
@@ -16,7 +17,6 @@ from blamerank.consumer.sources.metrics.labelling import UNKNOWN, Party
 from blamerank.consumer.sources.metrics.promql import Meter, Queries, one_of, pods_of
 from blamerank.consumer.sources.metrics.readings import LINK, Reading, Readings, Subject
 from blamerank.consumer.sources.metrics.unanswered import Unanswered, unknown_callee
-from blamerank.consumer.sources.names import Workload
 from blamerank.scoring.compiled import Floats
 
 _KEEP_FAMILY_S = 600  # how long a silent subject waits for its family before taking another

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blamerank.consumer.identity.hosts import split_address
+from blamerank.consumer.identity.names import as_node
 from blamerank.consumer.sources.metrics import kubernetes
 from blamerank.consumer.sources.metrics.api import Labels, Table
-from blamerank.consumer.sources.metrics.directory import Directory, Pod, Recent, split_address
+from blamerank.consumer.sources.metrics.directory import Directory, Pod, Recent
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.kubernetes import Inventory, pod_in, spelt, value_of
 from blamerank.consumer.sources.metrics.promql import one_of, pods_of
@@ -163,7 +165,7 @@ class Resources:
             if node := self._node(labels):
                 only = one_of("instance", [labels.get("instance", "")])
                 query = partial(read.resource.query, read.window_s, only)
-                yield Subject(f"node/{node}"), Reading(values, query)
+                yield Subject(as_node(node)), Reading(values, query)
 
     def _node(self, labels: Labels) -> str:
         """node-exporter has no label for the node's name, so the scrape or the host gives it."""

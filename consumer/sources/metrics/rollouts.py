@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blamerank.consumer.events import Change
+from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics.api import Grid, Table
 from blamerank.consumer.sources.metrics.directory import Directory, Recent
 from blamerank.consumer.sources.metrics.homes import Homes
@@ -19,7 +20,6 @@ from blamerank.consumer.sources.metrics.kubernetes import (
     value_of,
     workload_of_replicaset,
 )
-from blamerank.consumer.sources.names import Workload
 from blamerank.scoring.compiled import Flags
 
 _SCALED_UP = "kube_replicaset_spec_replicas > 0"

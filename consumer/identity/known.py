@@ -1,79 +1,94 @@
-"""Which known service or node the names in an alert or a change mean.
+"""Which known entity a name or an address means.
 
 Parsers cannot tell, as they know nothing of the system. They list their guesses on the event, and
-the choice is made here, from the log alone, so that a replay makes the same one.
+the engine chooses here, from the log alone, so that a replay makes the same choice.
 """
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
-from blamerank.consumer.events import NODE_PREFIX, Alert, Change
+from blamerank.consumer.events import Alert, Change, EntityKind
+from blamerank.consumer.identity import hosts
+from blamerank.consumer.identity.names import NODE_PREFIX, folded, is_node, served_by
 from blamerank.consumer.text import flatten
 
-# Words that tell a track or a version of a service, and never another service.
-_DECORATION = re.compile(
-    r"^(prod|production)[-_.]"
-    r"|([-_.](prod|production|primary|canary|stable|blue|green|v\d+|deployment|svc)|[-_.]?service)+$"
+# `db:5432`, `host='db', port=5432` and `"10.0.0.5", port 5432`; or a bare IP address after a cue.
+_ADDRESS_IN_TEXT = re.compile(
+    r"""(?<![\w.-])([\w.-]++|\[[0-9a-f:]++\])["')]*+(?::|,? port[= ])(\d{2,5})\b"""
+    r"""|\b(?:to|at|host|reach)[ ='"]++(\d++(?:\.\d++){3})(?!["']?(?::\d|,? port))"""
 )
-_PUNCTUATION = re.compile(r"[\W_]+")
-_ADDRESS = re.compile(r"\d+(\.\d+){3}")
+_DNS_PORT = "53"  # a failed look-up names the resolver, which did its job
 _GUESSES_SHOWN = 4
 
 
-def _folded(name: str) -> str:
-    """`CartService`, `cart_service` and `cart-v2` all give `cart`."""
-    name = name.lower()
-    return _PUNCTUATION.sub("", _DECORATION.sub("", name)) or name
-
-
-def _host(node: str) -> str:
-    """A node's name without its domain. The cloud's `ip-10-0-1-7` gives the address."""
-    name = node.removeprefix(NODE_PREFIX).lower()
-    if _ADDRESS.fullmatch(name):
-        return name
-    name = name.partition(".")[0]
-    address = name.removeprefix("ip-").replace("-", ".")
-    return address if _ADDRESS.fullmatch(address) else name
-
-
+@dataclass
 class Known:
-    """The names that an engine knows. Make a new one whenever `services` changes.
+    """The entities that an engine knows. Make a new one whenever `services` changes."""
 
-    `services` includes the nodes, as `node/NAME`. `homes` gives the namespace behind a bare
-    name, and `pods` each pod's service.
-    """
+    services: Collection[str] = ()  # every entity, with the nodes as `node/NAME`
+    homes: Mapping[str, str] = field(default_factory=dict)  # the namespace behind a bare name
+    pods: Mapping[str, str] = field(default_factory=dict)  # each pod's service
+    kinds: Mapping[str, EntityKind] = field(default_factory=dict)  # as sources stated them
+    addresses: Mapping[str, str] = field(default_factory=dict)  # keys are `normal_address`es
 
-    def __init__(
-        self,
-        services: Collection[str],
-        homes: Mapping[str, str],
-        pods: Mapping[str, str] | None = None,
-    ) -> None:
-        self.services, self._homes = services, homes
-        self._pods = {} if pods is None else pods
+    def kind_of(self, name: str) -> EntityKind:
+        if is_node(name):
+            return "node"
+        return self.kinds.get(name) or ("host" if self.is_outside(name) else "service")
+
+    def is_outside(self, host: str) -> bool:
+        return hosts.is_outside(host, self.homes.values())
+
+    def at(self, host: str, caller: str = "") -> str | None:
+        """The known entity that `caller` reaches by this host name."""
+        if host in self.services:
+            return host
+        if found := self._listening(host):
+            return found
+        if (service := hosts.split_host(host, self.homes.values())) is None:
+            return None
+        scopes = [service.namespace, caller.rpartition("/")[0]]
+        for name in served_by(service.name):
+            for spelling in (*(f"{scope}/{name}" for scope in scopes if scope), name):
+                if spelling in self.services and not is_node(spelling):
+                    return spelling
+        return None
+
+    def addressed_in(self, line: str) -> list[str]:
+        """The entities whose addresses, as sources reported them, stand in a line of text."""
+        found = _ADDRESS_IN_TEXT.findall(line) if self.addresses else ()
+        addresses = (ip or f"{host}:{port}" for host, port, ip in found if port != _DNS_PORT)
+        return list(filter(None, map(self._listening, addresses)))
 
     def resolve(self, name: str, namespace: str | None) -> str:
         """A name is bare in its home namespace, and `namespace/name` in any other."""
         if namespace is None or "/" in name:
             return name
         qualified = f"{namespace}/{name}"
-        away = qualified in self.services or self._homes.get(name, namespace) != namespace
+        away = qualified in self.services or self.homes.get(name, namespace) != namespace
         return qualified if away else name
 
     def match(self, name: str, namespace: str | None) -> list[str]:
-        """The known services or node that a guess means. It may be a pod, or end in `*`."""
+        """The known entities that a guess means. It may be a pod or an address, or end in `*`."""
+        name = normalize("NFC", name)
         if (exact := self.resolve(name, namespace)) in self.services:
             return [exact]
-        if name.startswith(NODE_PREFIX):
-            return self._nodes.get(_host(name), [])
-        if (owner := self._pods.get(name)) and self._is_in(owner, namespace):
+        if is_node(name):
+            host = name.removeprefix(NODE_PREFIX)
+            node = self._nodes.get(hosts.machine_of(host)) or self._listening(host)
+            return [node] if node and is_node(node) else []
+        if (owner := self.pods.get(name)) and self._is_in(owner, namespace):
             return [owner]
+        if hosts.split_address(name).port or hosts.is_anonymous(name):
+            return list(filter(None, [self._listening(name)]))
         if "/" in name:
             namespace, _, name = name.rpartition("/")
-            return self.match(name, namespace) if name in self._homes or name in self._pods else []
+            return self.match(name, namespace) if name in self.homes or name in self.pods else []
 
         if name.endswith("*"):
             start = name.removesuffix("*")
@@ -81,7 +96,7 @@ class Known:
         else:
             # Helm names a workload `RELEASE-CHART`, and a release is often named for its namespace.
             short = name.removeprefix(f"{namespace}-")
-            found = self._by_folded.get(_folded(name)) or self._by_folded.get(_folded(short), [])
+            found = self._by_folded.get(folded(name)) or self._by_folded.get(folded(short), [])
         found = [service for service in found if self._is_in(service, namespace)]
         return found if namespace else [s for s in found if "/" not in s] or found
 
@@ -90,25 +105,31 @@ class Known:
         bare = name.rpartition("/")[2]
         return bare in self.services and self.resolve(name, namespace) != bare
 
+    def _listening(self, address: str) -> str | None:
+        """By the host and port, or else by the host alone."""
+        address = hosts.normal_address(address)
+        found = self.addresses.get(address) or self.addresses.get(address.rpartition(":")[0])
+        return found if found in self.services else None
+
     def _is_in(self, service: str, namespace: str | None) -> bool:
-        home = service.rpartition("/")[0] or self._homes.get(service)
+        home = service.rpartition("/")[0] or self.homes.get(service)
         return namespace is None or home in (None, namespace)
 
     @cached_property
     def _workloads(self) -> list[str]:
-        return sorted(name for name in self.services if not name.startswith(NODE_PREFIX))
+        return sorted(name for name in self.services if not is_node(name))
 
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
         for service in self._workloads:
-            index.setdefault(_folded(service.rpartition("/")[2]), []).append(service)
+            index.setdefault(folded(service.rpartition("/")[2]), []).append(service)
         return index
 
     @cached_property
-    def _nodes(self) -> dict[str, list[str]]:
-        nodes = sorted(name for name in self.services if name.startswith(NODE_PREFIX))
-        return {_host(node): [node] for node in nodes}
+    def _nodes(self) -> dict[str, str]:
+        nodes = sorted(filter(is_node, self.services))
+        return {hosts.machine_of(node.removeprefix(NODE_PREFIX)): node for node in nodes}
 
 
 def name_alert(alert: Alert, known: Known) -> Alert:

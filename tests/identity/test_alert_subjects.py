@@ -2,11 +2,11 @@
 
 import pytest
 
-from blamerank.consumer.engine.state.names import Known, name_alert, unmatched_warning
 from blamerank.consumer.events import Alert
+from blamerank.consumer.identity.aliases import Names, NamesConfig
+from blamerank.consumer.identity.known import Known, name_alert, unmatched_warning
+from blamerank.consumer.identity.names import workload_of_pod
 from blamerank.consumer.sources.alerts.alertmanager import parse_alerts
-from blamerank.consumer.sources.config import NamesConfig
-from blamerank.consumer.sources.names import Names, split_host, workload_of_pod
 from tests.payloads import NOW
 
 LONG = "storefront-recommendation-engine-background-workers"
@@ -201,19 +201,6 @@ def test_pods_resolve_to_their_workload(pod):
 def test_a_pod_whose_name_was_cut_resolves_too(length):
     name = "a" * length
     assert workload_of_pod(f"{name}-7d4b9c6f5d-"[:58] + "x2x9z") == name
-
-
-@pytest.mark.parametrize(
-    ("address", "expected"),
-    [
-        ("tax:8080", ("tax", None)),
-        ("stock.shop:8080", ("stock", "shop")),
-        ("postgres://user:word@db.data.svc.cluster.local./orders", ("db", "data")),
-        *((outside, None) for outside in ("10.0.0.1:80", "[::1]:80", "localhost:1", "bank.com")),
-    ],
-)
-def test_hosts(address, expected):
-    assert split_host(address) == expected
 
 
 def test_aliases_own_labels_and_namespaces():
