@@ -25,7 +25,21 @@ MEANT = {
         "2026-03-25T13:00:00Z",
         "2026-03-25 15:00 +02:00",
         "1774443600000",
+        "1774443600000000000",
+        "2026-03-25 13:00:00.000 +0000 UTC",
+        "Wed 2026-03-25 13:00:00 UTC",
+        "2026-03-25 14:00 CET",
+        "2026-03-25 13:00 GMT",
+        "Wed Mar 25 13:00:00 UTC 2026",
+        "Wed, 25 Mar 2026 13:00:00 +0000",
+        "2026/03/25 14:00:00",
+        "25.03.2026 14:00",
+        "Mar 25, 2026 at 2:00 PM",
     ],
+    "2026-04-01T09:00": ["an hour ago", "11:00 CEST", "wed 11am", "today 18:00+09:00"],
+    "2026-03-31T10:00": ["yesterday noon", "12pm yesterday", "1d", "tues 12:00"],
+    "2026-03-25T10:00": ["1w", "7 days ago"],
+    "2026-03-01T11:00": ["now-1M"],
 }
 
 
@@ -41,10 +55,16 @@ def _in_berlin():
 @pytest.mark.parametrize(("utc", "spellings"), MEANT.items())
 def test_relative_local_and_absolute_times(utc, spellings):
     meant = datetime.fromisoformat(f"{utc}Z").timestamp()
-    assert {text: parse_moment(text, NOW) for text in spellings} == dict.fromkeys(spellings, meant)
+    assert {text: round(parse_moment(text, NOW), 3) for text in spellings} == dict.fromkeys(spellings, meant)
 
 
-@pytest.mark.parametrize("text", ["15", "soon", "25:00", "13pm", "2026-03-25", "5 parsecs", "nan"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("15", "soon", "25:00", "13pm", "2026-03-25", "yesterday", "5 parsecs", "nan"),
+        *("2026-03-25 11:40-11:55", "14:05-14:20", "09:00-10:00", "23:50-00:10", "03/02/2026 9:00"),
+    ],
+)
 def test_what_could_be_misread_is_refused_with_examples(text):
     with pytest.raises(BlamerankError, match="try 15m"):
         parse_moment(text, NOW)
