@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
+from unicodedata import is_normalized, normalize
 
 import msgspec
 import orjson
@@ -216,6 +217,7 @@ _STATUSES = {
 _CHANGE_KINDS = {"deployment": "deploy", "release": "deploy", "configuration": "config"}
 # OpenTelemetry's severity numbers, in steps of four.
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
+_BACKSLASH = ord("\\")  # one byte is far quicker to look for than two
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _SPACED_OFFSET = re.compile(r" ([+-]\d\d:?\d\d)( [A-Z]{3,5})?$")
 _TIMES = ("ts", "starts_at", "started_at", "since")
@@ -240,7 +242,25 @@ def load_json(data: bytes) -> Any:
             raise InvalidEventError(f"not valid JSON: {error}") from None
     if containers > MAX_NESTING:
         _check_nesting(value)
-    return value
+    return value if is_composed(data, value) else _composed(value)
+
+
+def is_composed(data: bytes, parsed: Any) -> bool:
+    """Whether all text is in Unicode's form NFC, which gives `café` a single spelling."""
+    is_ascii = data.isascii() and (_BACKSLASH not in data or b"\\u" not in data)
+    return is_ascii or is_normalized("NFC", msgspec.json.encode(parsed).decode())
+
+
+def _composed(value: Any, is_query: bool = False) -> Any:
+    """A query stays as it is, or it would no longer match its labels."""
+    if type(value) is dict:
+        return {
+            normalize("NFC", key): _composed(item, is_query or key in ("query", "queries"))
+            for key, item in value.items()
+        }
+    if type(value) is list:
+        return [_composed(item) for item in value]
+    return normalize("NFC", value) if type(value) is str and not is_query else value
 
 
 def _finite(number: str) -> float | None:

@@ -55,7 +55,9 @@ def _in_berlin():
 @pytest.mark.parametrize(("utc", "spellings"), MEANT.items())
 def test_relative_local_and_absolute_times(utc, spellings):
     meant = datetime.fromisoformat(f"{utc}Z").timestamp()
-    assert {text: round(parse_moment(text, NOW), 3) for text in spellings} == dict.fromkeys(spellings, meant)
+    assert {text: round(parse_moment(text, NOW), 3) for text in spellings} == dict.fromkeys(
+        spellings, meant
+    )
 
 
 @pytest.mark.parametrize(

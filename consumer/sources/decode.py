@@ -13,6 +13,7 @@ from blamerank.consumer.events import (
     Edge,
     Event,
     Sample,
+    is_composed,
     load_json,
     parse_event,
 )
@@ -67,8 +68,8 @@ class Decoder:
         """
         if len(data) <= MAX_ENTRY_BYTES:
             try:
-                found = _decode_tidy(data)
-                return (found if type(found) is list else (found,)), ()
+                if is_composed(data, found := _decode_tidy(data)):
+                    return (found if type(found) is list else (found,)), ()
             except (msgspec.MsgspecError, UnicodeError, RecursionError):
                 pass
         try:

@@ -1,5 +1,7 @@
 """Stream entries: untidy spellings, hostile sizes, and the aliases of an entry's own time."""
 
+import json
+
 import orjson
 import pytest
 
@@ -57,3 +59,23 @@ def test_a_raw_entry_is_read_with_the_aliases_of_its_own_time():
         decoder.decode(raw, entry)[0][0].service for entry in (b"3-0", b"20-0", b"20-1", b"100-0")
     ]
     assert found == ["old", "old", "new", "new"]
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+def test_two_unicode_forms_of_a_name_are_one_name(escaped):
+    def events(name):
+        query = 'up{job="cafe\u0301"}'
+        entries = [
+            {"type": "sample", "service": name, "kpis": {name: 1}, "queries": {name: query}},
+            {"type": "edge", "caller": name, "callee": name},
+            {"type": "log", "service": name, "instance": name, "message": name},
+            {"type": "change", "id": "c", "kind": "deploy", "services": [name]},
+            {"labels": {"job": name}, "startsAt": "2026-01-01T00:00:00Z"},
+        ]
+        lines = (json.dumps(entry | {"ts": 1}, ensure_ascii=escaped) for entry in entries)
+        return [event for line in lines for event in Decoder().decode(line.encode())[0]]
+
+    found = events("cafe\u0301")
+    assert found == events("caf\xe9")
+    assert found[0].queries == {"caf\xe9": 'up{job="cafe\u0301"}'}
+    assert found[-1].service == "caf\xe9"
