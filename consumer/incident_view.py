@@ -14,6 +14,7 @@ from blamerank.consumer.leads import (
     Lead,
     Status,
 )
+from blamerank.consumer.text import safe_url
 
 VIEW_SCHEMA = 1
 MAX_OTHERS = 40
@@ -147,6 +148,19 @@ def is_investigation(view: IncidentView) -> bool:
     """Whether someone asked about a moment. Its one alert then only stands for the question."""
     first = view["alerts"][0]
     return first["name"] == "Investigation" and first["id"].startswith("ask-")
+
+
+def alert_links(view: IncidentView) -> dict[str, str]:
+    """By kind, the runbook first."""
+    alert = view.get("alert")
+    links = sorted(alert["links"].items(), key=lambda link: link[0] != "runbook") if alert else []
+    return {kind: safe for kind, url in links if (safe := safe_url(url))}
+
+
+def may_know(view: IncidentView, name: str) -> bool:
+    """Whether samples or edges may have named it. Of a large system, a view keeps some names."""
+    services = view.get("services", [])
+    return name in services or len(services) < view.get("service_count", 1)
 
 
 def has_evidence(candidate: Candidate) -> bool:

@@ -1,9 +1,11 @@
 """Outside text and numbers, made safe and short for prompts, terminals and pages."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 import orjson
 
@@ -44,13 +46,24 @@ def mention(name: str, limit: int = 80) -> str:
 _NAME_PUNCTUATION = str.maketrans("", "", "-_./:@+")
 
 
+def safe_url(url: str | None) -> str | None:
+    """A web address without its login, or None. Any other scheme could run in the browser."""
+    try:
+        parts = urlsplit((url or "").strip())
+    except ValueError:
+        return None
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        return None
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
 def format_value(value: float, unit: str) -> str:
     """A KPI value as people say it: `38%`, `120 ms`, `1.5 GiB`."""
     if unit == "ratio":
         return f"{format_number(value * 100)}%"
     if unit == "s" and 0 < abs(value) < 0.0001:
         return f"{format_number(value * 1e6)} µs"
-    if unit == "s" and abs(value) < 0.9995:
+    if unit == "s" and 0 < abs(value) < 0.9995:
         return f"{format_number(value * 1000)} ms"
     if unit == "bytes":
         for name, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
@@ -73,6 +86,15 @@ def format_number(value: float) -> str:
     if size >= 1e-4:
         return f"{value:.3g}"
     return format(Decimal(f"{value:.3g}"), "f") if size >= 1e-9 else "0"
+
+
+def format_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def format_names(names: Sequence[str], most: int = 3) -> str:
+    """`a, b, c and 2 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def format_duration(seconds: float) -> str:

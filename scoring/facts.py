@@ -24,6 +24,7 @@ Reason = Literal[
     "routine",  # rollouts, scaling and start-ups bring it
     "repeats",  # a stronger fact of the entity says the same
     "other_kind",  # it is traffic, or the alert is about the other of latency and errors
+    "unfelt",  # the entity's own requests are as usual
     "victim",  # of its dependency `by`
     "slow_caller",  # its timers include waiting for `by`
     "overloaded",  # by the calls of `by`

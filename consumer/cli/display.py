@@ -12,8 +12,17 @@ from rich.table import Table
 from rich.text import Text
 
 from blamerank.consumer.leads import Candidate, Lead, dump_lead
-from blamerank.consumer.render.prompt import say_candidate, say_probability, say_similar, say_status
-from blamerank.consumer.text import flatten, format_time
+from blamerank.consumer.render.cases import case_of, lead_facts
+from blamerank.consumer.render.leads import (
+    say_evidence,
+    say_path,
+    say_probability,
+    say_similar,
+    say_status,
+    say_suspect,
+    say_unseen,
+)
+from blamerank.consumer.text import flatten, format_time, mention
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True, soft_wrap=True)
@@ -61,15 +70,15 @@ def print_lead(lead: Lead, as_json: bool = False) -> None:
         out.print(plain(f"Warning: {warning}", "yellow"))
     if runbook := lead["alert"]["links"].get("runbook") if "alert" in lead else None:
         out.print(plain(f"Runbook: {runbook}"), soft_wrap=True)
-    for similar in lead["similar"]:
-        out.print(plain(f"Similar incident: {say_similar(similar)}"))
+    for line in (*map(say_similar, lead["similar"]), *say_unseen(lead)):
+        out.print(plain(line))
     rows = [
         (
             str(position),
             _name(candidate, "bold" if position == 1 else ""),
             f"{candidate['score']:.2f}",
             _confidence(candidate),
-            Text("\n").join(map(plain, say_candidate(candidate, lead))),
+            _evidence(candidate, lead),
         )
         for position, candidate in enumerate(lead["candidates"], 1)
     ]
@@ -80,10 +89,15 @@ def print_lead(lead: Lead, as_json: bool = False) -> None:
 
 
 def _name(candidate: Candidate, style: str) -> Text:
-    name, namespace = plain(candidate["service"], style), candidate.get("namespace")
-    if namespace and "/" not in candidate["service"]:
-        return Text("\n").join([name, plain(f"in {namespace}", "dim")])
-    return name
+    """Its namespace goes below it, which leaves the evidence more of the width."""
+    name = candidate["service"]
+    where = say_suspect(candidate).removeprefix(mention(name)).lstrip(", ")
+    return Text("\n").join([plain(name, style), *[plain(where, "dim")] * bool(where)])
+
+
+def _evidence(candidate: Candidate, lead: Lead) -> Text:
+    case = case_of(candidate["service"], lead, lead_facts(lead))
+    return Text("\n").join(map(plain, [*say_evidence(candidate, case), say_path(candidate)]))
 
 
 def _confidence(candidate: Candidate) -> Text:

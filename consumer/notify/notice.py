@@ -4,17 +4,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from blamerank.consumer.incident_view import IncidentView
+from blamerank.consumer.incident_view import IncidentView, suspects_of
 from blamerank.consumer.leads import Candidate, Lead
-from blamerank.consumer.render.prompt import (
-    onset_of,
-    say_change,
-    say_facts,
-    say_probability,
-    say_status,
-    say_suspect,
-)
-from blamerank.consumer.text import flatten, format_duration, mention
+from blamerank.consumer.render.cases import case_of, lead_facts, say_briefly
+from blamerank.consumer.render.leads import say_evidence, say_probability, say_status, say_suspect
+from blamerank.consumer.render.wording import MESSAGE
+from blamerank.consumer.text import flatten, format_count, format_duration, mention
 
 NOTICE_FORMAT = 1
 _FACTS = 3
@@ -43,8 +38,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def first_suspect(lead: Lead) -> Candidate | None:
-    """None when nothing moved: the candidates are then in no meaningful order."""
-    return lead["candidates"][0] if lead["status"] == "ranked" and lead["candidates"] else None
+    return next(iter(suspects_of(lead)), None)
 
 
 def lead_notice(lead: Lead, link: str | None, queued_at: float, is_update: bool) -> Notice:
@@ -52,7 +46,7 @@ def lead_notice(lead: Lead, link: str | None, queued_at: float, is_update: bool)
     suspect = first_suspect(lead)
     if suspect is None:
         finding, lines = "no suspect yet", [say_status(lead)]
-        lines += [_change_line(c, lead) for c in lead["candidates"] if c["changes"]][:1]
+        lines += [line for c in lead["candidates"] for line in _change_line(c, lead)][:1]
     else:
         finding = f"{'now suspect' if is_update else 'suspect'} {_with_odds(suspect)}"
         lines = _suspect_lines(suspect, lead)
@@ -73,7 +67,7 @@ def lead_notice(lead: Lead, link: str | None, queued_at: float, is_update: bool)
 def end_notice(view: IncidentView, link: str | None, queued_at: float) -> Notice:
     lead, closed, count = view["lead"], view["closed"] or view["updated"], view["alert_count"]
     reason = view.get("close_reason") or "resolved"
-    span = f"{format_duration(closed - view['opened'])}, {count} alert{'s' if count > 1 else ''}"
+    span = f"{format_duration(closed - view['opened'])}, {format_count(count, 'alert')}"
     lines = [f"It lasted {span}. {_UNRESOLVED.get(reason, '')}".rstrip()]
     if view["verdict"]:
         lines.append(f"Confirmed cause: {mention(view['verdict']['root_cause'])}")
@@ -138,12 +132,10 @@ def _with_odds(suspect: Candidate) -> str:
 
 
 def _suspect_lines(suspect: Candidate, lead: Lead) -> list[str]:
-    unchanged = suspect.copy()
-    unchanged["changes"] = []  # the change gets a line of its own
-    facts = say_facts(unchanged, lead)[:_FACTS]
-    lines = [f"Evidence: {'; '.join(facts).replace(' -> ', ' → ')}"] if facts else []
-    if suspect["changes"]:
-        lines.append(_change_line(suspect, lead))
+    unchanged = (fact for fact in lead_facts(lead) if fact["kind"] != "change")
+    facts = say_evidence(suspect, case_of(suspect["service"], lead, unchanged), _FACTS, MESSAGE)
+    lines = [f"Evidence: {'; '.join(facts)}"] if facts else []
+    lines += _change_line(suspect, lead)
     if lead["recurring"]:
         lines.append(say_status(lead))
     rivals = [c for c in lead["candidates"][1:3] if c.get("probability", 0.0) >= _RUNNER_UP]
@@ -152,6 +144,7 @@ def _suspect_lines(suspect: Candidate, lead: Lead) -> list[str]:
     return lines
 
 
-def _change_line(suspect: Candidate, lead: Lead) -> str:
-    change = say_change(suspect["changes"][0], onset_of(suspect, lead))
-    return f"Change to {mention(suspect['service'])}: {change}"
+def _change_line(suspect: Candidate, lead: Lead) -> list[str]:
+    changes = (fact for fact in lead_facts(lead) if fact["kind"] == "change")
+    said = say_briefly(case_of(suspect["service"], lead, changes), 1)
+    return [f"Change to {mention(suspect['service'])}: {change}" for change in said]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from blamerank.consumer.incident_view import Chart, IncidentView, is_investigation, suspects_of
 from blamerank.consumer.leads import Candidate, ChangeRef, Evidence
-from blamerank.consumer.render.prompt import is_silence, onset_of
+from blamerank.consumer.render.wording import began, is_silence
 
 _MOVE_SHARE = 0.6  # of the plot's height, at least; values further out are cut off
 _GAP_STEPS = 1.75  # samples further apart than this many of their usual steps are not joined
@@ -77,14 +77,16 @@ def _plot(chart: Chart, view: IncidentView) -> Plot:
     suspects = suspects_of(view["lead"])
     suspect, evidence = _claim(chart, suspects)
     changes = _changes_for(chart, view, [*suspects[:1], *filter(None, [suspect])])
-    onset = evidence["onset"] if evidence else view["lead"]["onset"]
+    onset = view["lead"]["onset"]
     silent = suspect is not None and any(map(is_silence, suspect["evidence"]))
     end = max(chart["times"][-1], view["lead"]["ts"] if silent else view["opened"])
-    # Framing by a suspect's first sign gives its charts one time axis.
-    first_sign = onset_of(suspect, view["lead"]) if suspect else None
-    x = _time_scale(
-        chart["times"], min(filter(None, (onset, first_sign)), default=None), end, changes
-    )
+    # Framing by a suspect's first shift gives all its charts one time axis.
+    signs = [
+        onset,
+        chart.get("onset"),
+        *(e["onset"] for e in (suspect["evidence"] if suspect else [])),
+    ]
+    x = _time_scale(chart["times"], min(filter(None, signs), default=None), end, changes)
 
     samples = zip(chart["times"], chart["values"], _joined(chart["times"]), strict=True)
     shown = [sample for sample in samples if sample[0] >= x.start]
@@ -96,7 +98,7 @@ def _plot(chart: Chart, view: IncidentView) -> Plot:
     y = _Scale(high, low)
 
     moments = [("onset", "onset", onset)] if onset is not None else []
-    moments = [(c["kind"], _label(c, chart), _began(c)) for c in changes] + moments
+    moments = [(c["kind"], _label(c, chart), began(c)) for c in changes] + moments
     moments.append(("alert", "asked" if is_investigation(view) else "alert", view["opened"]))
     return Plot(
         chart=chart,
@@ -133,11 +135,6 @@ def _changes_for(chart: Chart, view: IncidentView, blamed: list[Candidate]) -> l
     return list({change["id"]: change for change in changes}.values())
 
 
-def _began(change: ChangeRef) -> float:
-    """A rollout is often reported at its end, well after it has done its harm."""
-    return min(change.get("started_at", change["ts"]), change["ts"])
-
-
 def _label(change: ChangeRef, chart: Chart) -> str:
     """Its kind, and whose it was if that is not the charted service."""
     others = change["services"] if chart["service"] not in change["services"] else []
@@ -152,7 +149,7 @@ def _time_scale(
     start = times[0]
     if onset is not None:
         baseline_s = max(2.0 * (end - onset), _MIN_BASELINE_S)
-        earlier = [ts - 0.1 * baseline_s for ts in map(_began, changes) if ts >= times[0]]
+        earlier = [ts - 0.1 * baseline_s for ts in map(began, changes) if ts >= times[0]]
         by_time = bisect_right(times, min([onset - baseline_s, *earlier])) - 1
         before = bisect_left(times, onset)
         start = times[max(0, min(by_time, before - _MIN_BASELINE_POINTS))]

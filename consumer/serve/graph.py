@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from blamerank.consumer.incident_view import IncidentView, suspects_of
-from blamerank.consumer.leads import Evidence, Hop
+from blamerank.consumer.leads import Hop
 
 # How a hop reads from its caller's end, and from its callee's.
 _RELATIONS = {
@@ -24,8 +24,6 @@ class Step(NamedTuple):
     name: str
     suspect: bool
     alerting: bool
-    condition: str | None
-    evidence: Evidence | None
     relation: str
     supported: bool
     callers: list[str]
@@ -38,15 +36,12 @@ def blamed_path(view: IncidentView) -> list[Step]:
     top = suspects[0] if suspects else None
     ends = [top["service"] if top else None, lead["symptom"]]
     names = top["path"] if top and top["path"] else list(dict.fromkeys(filter(None, ends)))
-    hops, moved = top["hops"] if top else [], strongest_evidence(view) if top else {}
-    conditions = {s["service"]: c["reason"] for s in suspects for c in s.get("conditions", [])[:1]}
+    hops = top["hops"] if top else []
     return [
         Step(
             name=name,
             suspect=top is not None and i == 0,
             alerting=name in lead["symptoms"],
-            condition=conditions.get(name),
-            evidence=moved.get(name),
             relation=_relation(name, hops[i]) if i < len(hops) else "",
             supported=i < len(hops) and hops[i]["supported"],
             callers=[a for a, b in view["edges"] if b == name and a not in names],
@@ -59,13 +54,6 @@ def blamed_path(view: IncidentView) -> list[Step]:
 def _relation(name: str, hop: Hop) -> str:
     from_caller, from_callee = _RELATIONS[hop.get("kind", "calls")]
     return from_callee if hop["callee"] == name else from_caller
-
-
-def strongest_evidence(view: IncidentView) -> dict[str, Evidence]:
-    """Of each service or node that moved."""
-    moved = [(c["service"], c["evidence"]) for c in view["lead"]["candidates"]]
-    moved += [(other["service"], other["evidence"]) for other in view.get("others", [])]
-    return {name: evidence[0] for name, evidence in moved if evidence}
 
 
 def callees_by_caller(view: IncidentView) -> dict[str, list[str]]:

@@ -1,32 +1,14 @@
-"""Links out of a page: from a query to Prometheus or Grafana, and to what an alert names."""
+"""Links from a query to Prometheus or Grafana."""
 
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import orjson
 
-from blamerank.consumer.incident_view import IncidentView
+from blamerank.consumer.incident_view import IncidentView, alert_links
 from blamerank.consumer.sources.config import SourcesConfig
-from blamerank.consumer.text import format_time
+from blamerank.consumer.text import format_time, safe_url
 
 _BEFORE_S, _AFTER_S = 1800, 900  # what a query's graph shows around the incident
-
-
-def safe_url(url: str | None) -> str | None:
-    """A web address without its login, or None. Any other scheme could run in the browser."""
-    try:
-        parts = urlsplit((url or "").strip())
-    except ValueError:
-        return None
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        return None
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-
-
-def alert_links(view: IncidentView) -> dict[str, str]:
-    """By kind, the runbook first."""
-    alert = view.get("alert")
-    links = sorted(alert["links"].items(), key=lambda link: link[0] != "runbook") if alert else []
-    return {kind: safe for kind, url in links if (safe := safe_url(url))}
 
 
 class QueryLinks:

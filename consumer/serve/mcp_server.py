@@ -12,7 +12,8 @@ from starlette.applications import Starlette
 
 from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.incident_view import IncidentView
-from blamerank.consumer.serve import briefing, verdicts
+from blamerank.consumer.render import briefing
+from blamerank.consumer.serve import verdicts
 from blamerank.consumer.serve.investigator import Investigator
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.streams.connection import REDIS_ERRORS
@@ -89,7 +90,9 @@ def build_server(store: Store | None, settings: Settings, is_local: bool = False
         first suspect), or the reason why it was ruled out."""
         with _as_tool_errors():
             view = await find(incident_id)
-            return briefing.explanation(view, service, page(view["id"]))
+            return briefing.explanation(
+                view, verdicts.entity_meant(view, service), page(view["id"])
+            )
 
     @reads
     async def investigate(at: str = "", service: str = "", prometheus: str = "") -> str:
@@ -98,7 +101,9 @@ def build_server(store: Store | None, settings: Settings, is_local: bool = False
         showed, if known. prometheus: its URL, only if this server has none configured."""
         with _as_tool_errors():
             answer = await investigator.run(at, service, prometheus)
-        return briefing.investigation_text(answer, page(answer.view["id"]))
+        return briefing.investigation_text(
+            answer.view, answer.lacked, answer.found, page(answer.view["id"])
+        )
 
     async def record_verdict(
         incident_id: str, root_cause: str, note: str = "", force: bool = False

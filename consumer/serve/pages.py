@@ -15,19 +15,19 @@ from blamerank.consumer.engine.limits import MAX_VIEWS
 from blamerank.consumer.incident_view import (
     IncidentSummary,
     IncidentView,
-    has_evidence,
+    alert_links,
     hit_counts,
     incident_title,
     is_investigation,
     suspects_of,
 )
-from blamerank.consumer.render import prompt as wording
+from blamerank.consumer.render import cases, leads, prose, wording
+from blamerank.consumer.render.advice import next_steps
+from blamerank.consumer.render.timeline import timeline
 from blamerank.consumer.serve import graph, verdicts
-from blamerank.consumer.serve.advice import next_steps
 from blamerank.consumer.serve.charts import claims_of, plots
-from blamerank.consumer.serve.links import QueryLinks, alert_links, safe_url
+from blamerank.consumer.serve.links import QueryLinks
 from blamerank.consumer.serve.listing import STATES, Filters, listing, urgency
-from blamerank.consumer.serve.timeline import timeline
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.scoring.signals import title_of
 
@@ -64,13 +64,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["breakable"] = _breakable
+_templates.filters.update(breakable=_breakable, as_html=prose.as_html)
 _templates.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
     policy=_POLICY,
-    has_evidence=has_evidence,
-    safe_url=safe_url,
+    cases=cases,
+    count=text.format_count,
+    leads=leads,
+    PROSE=prose.PROSE,
     text=text,
     title_of=title_of,
     urgency=urgency,
@@ -91,7 +93,7 @@ def incident_page(
     `pending` is the cause in a verdict that was sent but is not in the view yet.
     """
     verdict, asked = view["verdict"], is_investigation(view)
-    suspects, drawn = suspects_of(view["lead"]), plots(view)
+    suspects, drawn, facts = suspects_of(view["lead"]), plots(view), cases.view_facts(view)
     return _templates.get_template("incident.html").render(
         view=view,
         lead=view["lead"],
@@ -101,7 +103,11 @@ def incident_page(
         suspects=suspects,
         steps=next_steps(view),
         path=graph.blamed_path(view),
-        moved=graph.strongest_evidence(view),
+        case_of=lambda name: cases.case_of(name, view["lead"], facts),
+        moved={
+            *cases.also_moved(view),
+            *(f["entity"] for f in facts if wording.KINDS[f["kind"]].is_sign),
+        },
         calls=graph.callees_by_caller(view),
         plots=drawn,
         claims=claims_of(suspects[0], drawn) if suspects else [],

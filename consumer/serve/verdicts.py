@@ -1,11 +1,11 @@
-"""Checks the name in a verdict against what an incident knows, so that a typo is not learned."""
+"""Checks a typed name against those that an incident knows, so that a typo is not learned."""
 
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from blamerank.consumer.errors import BlamerankError
-from blamerank.consumer.incident_view import IncidentView
-from blamerank.consumer.leads import Candidate
+from blamerank.consumer.incident_view import IncidentView, may_know
+from blamerank.consumer.render.cases import also_moved, view_facts
 from blamerank.consumer.streams.store import Store
 from blamerank.consumer.text import mention
 
@@ -27,8 +27,7 @@ def known_names(view: IncidentView) -> list[str]:
     names = [name for c in lead["candidates"] for name in (c["service"], *c["path"])]
     names += [*view["first_ranking"], *lead["symptoms"]]
     names += [top["service"] for top in view["top_leads"] if top["service"]]
-    names += [other["service"] for other in view.get("others", [])]
-    names += [name for change in view["changes"] for name in change["services"]]
+    names += [*(fact["entity"] for fact in view_facts(view)), *also_moved(view)]
     names += [name for edge in view["edges"] for name in edge]
     return list(dict.fromkeys([*names, *view.get("services", [])]))
 
@@ -38,7 +37,12 @@ def match(view: IncidentView, name: str) -> Match:
     if name in names:
         return Match(known=True)
     # A pod stands for its service, and `node/` or a namespace is easily left out or added.
-    spellings = {pod: c["service"] for c in view["lead"]["candidates"] for pod in _pods(c)}
+    spellings = {
+        pod: fact["entity"]
+        for fact in view_facts(view)
+        for pod in ([fact["instance"]["name"]] if "instance" in fact else [])
+        + (fact["condition"]["instances"] if "condition" in fact else [])
+    }
     spellings |= {known: known for known in names}
     matcher = SequenceMatcher(b=_bare(name), autojunk=False)
     best, nearest = _NEAR, None
@@ -51,9 +55,23 @@ def match(view: IncidentView, name: str) -> Match:
     return Match(False, nearest, best >= _LIKELY_MEANT and complete)
 
 
-def _pods(candidate: Candidate) -> list[str]:
-    pods = [pod["name"] for pod in candidate.get("instances", [])]
-    return pods + [pod for c in candidate.get("conditions", []) for pod in c["instances"]]
+def entity_meant(view: IncidentView, typed: str) -> str:
+    """The entity that a reader asks about; by default, the first suspect."""
+    listed = [candidate["service"] for candidate in view["lead"]["candidates"]]
+    # An agent may hand back a name as it was shown, in quotes.
+    for name in known_names(view) if typed else listed:
+        if typed.strip() in ("", name, mention(name)):
+            return name
+    leads = f"its leads: {', '.join(map(mention, listed[:10])) or 'none'}"
+    if not typed:
+        raise BlamerankError(f"{view['id']} has no suspect; {leads}")
+    nearest = match(view, typed).nearest
+    hint = f" (did you mean {mention(nearest)}?)" if nearest else ""
+    if may_know(view, typed):
+        state = "is not among the names that this incident keeps, so it was not a suspect"
+    else:
+        state = "was not a known service or node, so nothing rules it in or out"
+    raise BlamerankError(f"{mention(typed)} {state}{hint}. Incident {view['id']}, {leads}")
 
 
 def _bare(name: str) -> str:

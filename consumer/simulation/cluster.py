@@ -19,7 +19,7 @@ from blamerank.consumer.events import (
     SourceStatus,
 )
 from blamerank.consumer.identity.names import NODE_PREFIX
-from blamerank.consumer.simulation.world import START, Calls
+from blamerank.consumer.simulation.world import START, Calls, Meter
 from blamerank.scoring.compiled import Flags, Floats
 
 _POD_LETTERS = list("bcdfghjklmnpqrstvwxz2456789")
@@ -149,7 +149,7 @@ class SimulatedCluster:
         self._extra.append(Change(START + at, name, "deploy", (service,), **fields))
 
     def alert(self, service: str, alert_id: str = "a1", **fields: Any) -> None:
-        """At the end."""
+        """It fires at the end of the simulation."""
         name = fields.pop("name", "ServiceDegraded")
         self._extra.append(Alert(START + self.duration_s, alert_id, name, service, **fields))
 
@@ -161,7 +161,8 @@ class SimulatedCluster:
         return sorted([*edges, *self._samples(), *self._extra], key=lambda event: event.ts)
 
     def _samples(self) -> Iterator[Sample]:
-        rng, rates = np.random.default_rng([self.seed, 1]), self._rates()
+        meter = Meter([self.seed, 1], START + self.times, self.step_s, self.noise)
+        rates = self._rates()
         latency: dict[str, Floats] = {}
         errors: dict[str, Floats] = {}
         used: dict[tuple[str, str], Floats] = defaultdict(lambda: 0.0 * self.times)
@@ -181,22 +182,24 @@ class SimulatedCluster:
             for pod, share, pod_s, pod_errors in zip(pods, shares, slow, failing, strict=True):
                 rate = rates[service] * share
                 kpis = {
-                    "cpu": (0.05 + 0.004 * rate + pod.cpu) * self._jitter(rng, 1.0),
-                    "memory": pod.memory * self._jitter(rng, 0.1),
+                    "cpu": (0.05 + 0.004 * rate + pod.cpu) * meter.jitter(1.0),
+                    "memory": pod.memory * meter.jitter(0.1),
                 }
                 for kpi, values in kpis.items():
                     used[pod.node, kpi] += values * pod.exists
                 kpis |= {"ready": pod.ready * 1.0, "restarts": pod.restarts}
                 if self.pod_requests and service not in self.stores:
-                    kpis |= self._requests(rng, rate, pod_errors, pod_s)
-                yield from self._rows(service, kpis, pod.exists, pod.name, pod.node)
+                    kpis |= meter.requests(rate, pod_errors, pod_s, with_median=False)
+                yield from _as_samples(meter.rows(kpis, pod.exists), service, pod)
             if not self.pod_requests and service not in self.stores:
-                kpis = self._requests(rng, rates[service], errors[service], latency[service])
-                yield from self._rows(service, kpis, serving.sum(axis=0) > 0)
+                kpis = meter.requests(
+                    rates[service], errors[service], latency[service], with_median=False
+                )
+                yield from _as_samples(meter.rows(kpis, serving.sum(axis=0) > 0), service)
 
         for node in self.node_names if self.node_series else ():
             kpis = {"cpu": 0.3 + used[node, "cpu"], "memory": 900 * _MIB + used[node, "memory"]}
-            yield from self._rows(NODE_PREFIX + node, kpis, self.during(0.0))
+            yield from _as_samples(meter.rows(kpis, self.during(0.0)), NODE_PREFIX + node)
 
     def _rates(self) -> dict[str, Floats]:
         called = {callee for _, callee in self._shares}
@@ -209,31 +212,9 @@ class SimulatedCluster:
                 rates[callee] += rates[caller] * self._shares[caller, callee] * alive
         return rates
 
-    def _requests(
-        self, rng: np.random.Generator, rate: Floats, errors: Floats, latency_s: Floats
-    ) -> dict[str, Floats]:
-        """Few requests in a step make for wild points, and none for no point at all."""
-        requests = rng.poisson(rate * self.step_s * self._jitter(rng, 0.5))
-        counted = np.where(requests > 0, requests, np.nan)
-        wild = np.exp(rng.normal(0.0, 0.8, len(rate)) / np.sqrt(counted))
-        return {
-            "call_rate": requests / self.step_s,
-            "error_ratio": rng.binomial(requests, np.clip(errors, 0.0, 1.0)) / counted,
-            "latency_p95": 2.5 * latency_s * wild * self._jitter(rng, 1.5),
-        }
 
-    def _jitter(self, rng: np.random.Generator, scale: float) -> Floats:
-        return np.exp(rng.normal(0.0, self.noise * scale, len(self.times)))
-
-    def _rows(
-        self,
-        service: str,
-        kpis: dict[str, Floats],
-        shown: Flags,
-        instance: str | None = None,
-        node: str | None = None,
-    ) -> Iterator[Sample]:
-        table = np.round(np.column_stack(list(kpis.values())), 6)[shown].tolist()
-        for time, row in zip(self.times[shown].tolist(), table, strict=True):
-            values = {kpi: value for kpi, value in zip(kpis, row, strict=True) if value == value}
-            yield Sample(START + time, service, values, None, instance, node)
+def _as_samples(
+    rows: Iterator[tuple[float, dict[str, float]]], service: str, pod: SimulatedPod | None = None
+) -> Iterator[Sample]:
+    instance, node = (pod.name, pod.node) if pod else (None, None)
+    return (Sample(ts, service, values, None, instance, node) for ts, values in rows)

@@ -10,10 +10,44 @@ from typing import Any
 import numpy as np
 
 from blamerank.consumer.events import Alert, Change, Edge, Event, Sample
-from blamerank.scoring.compiled import Floats
+from blamerank.scoring.compiled import Flags, Floats
 
 START = 1_700_000_000.0
 Calls = Mapping[str, Sequence[str]]
+
+
+class Meter:
+    """Measures with seeded noise. Arrays have one value per step; `noise` is a relative spread."""
+
+    def __init__(self, seed: Sequence[int], times: Floats, step_s: float, noise: float) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._times, self._step_s, self._noise = times, step_s, noise
+
+    def jitter(self, scale: float) -> Floats:
+        return np.exp(self._rng.normal(0.0, self._noise * scale, len(self._times)))
+
+    def requests(
+        self, rate: Floats, errors: Floats, latency_s: Floats, with_median: bool = True
+    ) -> dict[str, Floats]:
+        """The fewer requests a step has, the noisier its KPIs. Without any, they are NaN."""
+        requests = self._rng.poisson(rate * self._step_s * self.jitter(0.5))
+        counted = np.where(requests > 0, requests, np.nan)
+        wild = np.exp(self._rng.normal(0.0, 0.8, len(rate)) / np.sqrt(counted))
+        kpis = {
+            "call_rate": requests / self._step_s,
+            "error_ratio": self._rng.binomial(requests, np.clip(errors, 0.0, 1.0)) / counted,
+        }
+        if with_median:
+            kpis["latency_p50"] = latency_s * wild * self.jitter(1.0)
+        return kpis | {"latency_p95": 2.5 * latency_s * wild * self.jitter(1.5)}
+
+    def rows(
+        self, kpis: dict[str, Floats], shown: Flags
+    ) -> Iterator[tuple[float, dict[str, float]]]:
+        """The time and the values, less any NaN, of each step that is shown."""
+        table = np.round(np.column_stack(list(kpis.values())), 6)[shown].tolist()
+        for time, row in zip(self._times[shown].tolist(), table, strict=True):
+            yield time, {kpi: value for kpi, value in zip(kpis, row, strict=True) if value == value}
 
 
 @dataclass
@@ -70,7 +104,9 @@ class World:
         return sorted([*declared, *self._samples(), *self._extra], key=lambda event: event.ts)
 
     def _samples(self) -> Iterator[Event]:
-        rng = np.random.default_rng([self.seed, int(self.start)])
+        meter = Meter(
+            [self.seed, int(self.start)], self.start + self.times, self.step_s, self.noise
+        )
         effect, rate, on_edge = self._effects, *self._rates()
         usual = World(self.calls, self.seed, shares=self.shares)._rates()[0]
         latency: dict[str, Floats] = {}
@@ -91,16 +127,16 @@ class World:
                     hidden = (
                         effect["absent", callee] + effect["absent", name] + effect["down", name]
                     )
-                    kpis = self._measured(rng, on_edge[name, callee], failed, seen_s)
-                    for ts, row in self._rows(kpis, hidden):
+                    kpis = meter.requests(on_edge[name, callee], failed, seen_s)
+                    for ts, row in meter.rows(kpis, hidden == 0):
                         yield Edge(ts, name, callee, kpis=row)
             errors[name] = 1.0 - success
-            kpis = self._measured(rng, rate[name], errors[name], latency[name])
-            kpis["cpu"] = (0.05 + 0.1 * load) * (1.0 + effect["cpu", name]) * self._jitter(rng, 1.0)
-            kpis["memory"] = 2e8 * (1.0 + effect["memory", name]) * self._jitter(rng, 0.1)
+            kpis = meter.requests(rate[name], errors[name], latency[name])
+            kpis["cpu"] = (0.05 + 0.1 * load) * (1.0 + effect["cpu", name]) * meter.jitter(1.0)
+            kpis["memory"] = 2e8 * (1.0 + effect["memory", name]) * meter.jitter(0.1)
             if ("queue_lag", name) in effect:
-                kpis["queue_lag"] = (10.0 + effect["queue_lag", name]) * self._jitter(rng, 1.0)
-            for ts, row in self._rows(kpis, effect["down", name] + effect["absent", name]):
+                kpis["queue_lag"] = (10.0 + effect["queue_lag", name]) * meter.jitter(1.0)
+            for ts, row in meter.rows(kpis, effect["down", name] + effect["absent", name] == 0):
                 yield Sample(ts, name, row)
 
     def _rates(self) -> tuple[dict[str, Floats], dict[tuple[str, str], Floats]]:
@@ -115,32 +151,6 @@ class World:
                 on_edge[name, callee] = sent * (1.0 + effect["load", (name, callee)])
                 rate[callee] += on_edge[name, callee]
         return rate, on_edge
-
-    def _measured(
-        self, rng: np.random.Generator, rate: Floats, errors: Floats, latency: Floats
-    ) -> dict[str, Floats]:
-        """Few requests in a step make for wild points."""
-        requests = rng.poisson(rate * self.step_s * self._jitter(rng, 0.5))
-        counted = np.where(requests > 0, requests, np.nan)
-        wild = np.exp(rng.normal(0.0, 0.8, len(rate)) / np.sqrt(counted))
-        return {
-            "call_rate": requests / self.step_s,
-            "error_ratio": rng.binomial(requests, np.clip(errors, 0.0, 1.0)) / counted,
-            "latency_p50": latency * wild * self._jitter(rng, 1.0),
-            "latency_p95": 2.5 * latency * wild * self._jitter(rng, 1.5),
-        }
-
-    def _jitter(self, rng: np.random.Generator, scale: float) -> Floats:
-        return np.exp(rng.normal(0.0, self.noise * scale, len(self.times)))
-
-    def _rows(
-        self, kpis: dict[str, Floats], hidden: Floats
-    ) -> Iterator[tuple[float, dict[str, float]]]:
-        table = np.round(np.column_stack(list(kpis.values())), 6)
-        for time, row in zip(
-            self.times[hidden == 0].tolist(), table[hidden == 0].tolist(), strict=True
-        ):
-            yield self.start + time, {k: v for k, v in zip(kpis, row, strict=True) if v == v}
 
 
 def layered(services: int, depth: int, seed: int = 0) -> dict[str, list[str]]:

@@ -125,5 +125,6 @@ def test_grafana_gets_a_mark_at_the_onset_and_a_band_at_the_end(url):
 def test_a_condition_and_a_log_line_are_evidence_too():
     killed = {"reason": "OOMKilled", "since": NOW, "instances": ["p-1", "p-2"], "replicas": 3}
     line = {"service": "payment", "example": "heap exhausted", "count": 9, "count_before": 0}
-    [evidence] = notice_of(lead(suspect(conditions=[killed], logs=[line | {"onset": NOW}]))).lines
+    line |= {"level": "error", "onset": NOW}
+    [evidence] = notice_of(lead(suspect(conditions=[killed], logs=[line], namespace="shop"))).lines
     assert "2 of 3 pods OOMKilled" in evidence and "heap exhausted" in evidence

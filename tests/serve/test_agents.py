@@ -88,7 +88,7 @@ def test_the_official_client_lists_reads_explains_and_confirms(
         assert await ask("get_leads") == await ask("get_leads", alert_id="demo-1")
         assert "deploy 41d07e3" in await ask("explain_lead", incident_id=incident, service="search")
         assert "its leads: payment" in await ask("explain_lead", failing=True, service="nobody")
-        assert "ruled out because" in await ask("explain_lead", service="cart-cache")
+        assert "cart-cache is not a lead" in await ask("explain_lead", service="cart-cache")
         base = "https://ops.example.com" if transport == "stdio" else running.http
         for tool in ("get_leads", "explain_lead"):
             assert (await ask(tool)).endswith(f"{base}/incidents/{incident}")

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blamerank.consumer.events import Alert, Change, Sample
+from blamerank.consumer.render.timeline import timeline
 from blamerank.consumer.serve.charts import claims_of, plots
 from blamerank.consumer.serve.pages import incident_page
 from blamerank.consumer.simulation.world import START
@@ -90,3 +91,10 @@ def test_no_number_on_a_page_has_an_exponent():
         lead = SMALL["lead"] | {"candidates": [top | {"evidence": [claim]}]}
         charts = [SMALL["charts"][0] | {"unit": unit}]
         assert not re.search(r"\de[+-]\d", incident_page(SMALL | {"lead": lead, "charts": charts}))
+
+
+def test_the_charts_and_the_timeline_have_the_leads_onset():
+    onset = SMALL["lead"]["onset"]
+    view = SMALL | {"charts": [chart | {"onset": onset - 120} for chart in SMALL["charts"]]}
+    marked = {mark.ts for plot in plots(view) for mark in plot.marks if mark.kind == "onset"}
+    assert marked == {entry.ts for entry in timeline(view) if entry.what == "Onset"} == {onset}

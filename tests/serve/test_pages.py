@@ -124,7 +124,7 @@ def test_a_page_shows_pods_conditions_logs_and_links_in_the_readers_zone(page):
         "81% likely",
         "DiskPressure",
         "batch-7d9f-x2k on worker-2",
-        "1,250 new error lines",
+        "payment logged 1,250 new error lines",
     ):
         assert fact in card
     assert page.locator(".path .link").all_inner_texts() == [

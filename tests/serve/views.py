@@ -94,10 +94,8 @@ def of_a_node():
         "links": {"runbook": "https://wiki.example.com/errors"},
     }
     candidates = [node, victim | {"probability": 0.12}]
-    return view | {
-        "lead": view["lead"] | {"candidates": candidates, "unexplained": 0.07},
-        "alert": alert,
-    }
+    lead = {key: value for key, value in view["lead"].items() if key != "facts"}
+    return view | {"lead": lead | {"candidates": candidates, "unexplained": 0.07}, "alert": alert}
 
 
 def without_data():

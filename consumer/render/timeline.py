@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blamerank.consumer.incident_view import IncidentView, is_investigation, suspects_of
-from blamerank.consumer.render.prompt import onset_of
+from blamerank.consumer.render.wording import began
+from blamerank.consumer.text import format_names
 
 _ALERTS_SHOWN = 10
 _CLOSED: dict[str | None, str] = {
@@ -36,17 +37,15 @@ def _causes(view: IncidentView) -> Iterator[Entry]:
     for change in view["changes"]:
         kind, services = change["kind"], change["services"]
         what = "Config change" if kind == "config" else kind.capitalize()
-        what += f" of {', '.join(services[:5]) or 'the cluster'}"
-        what += f" and {len(services) - 5} more" if len(services) > 5 else ""
-        if (started := change.get("started_at", change["ts"])) < change["ts"]:
-            yield Entry(started, kind, f"{what} began")
+        what += f" of {format_names(services, 5) or 'the cluster'}"
+        if began(change) < change["ts"]:
+            yield Entry(began(change), kind, f"{what} began")
         what += " failed" if change.get("failed") else ""
         yield Entry(change["ts"], kind, what, change.get("summary"), change.get("url"))
     lead = view["lead"]
-    first = suspects_of(lead)[:1]
-    if (onset := onset_of(first[0], lead) if first else lead["onset"]) is not None:
-        yield Entry(onset, "onset", "Onset")
-    for suspect in first:
+    if lead["onset"] is not None:
+        yield Entry(lead["onset"], "onset", "Onset")
+    for suspect in suspects_of(lead)[:1]:
         for condition in suspect.get("conditions", [])[:2]:
             what = f"{suspect['service']}: {condition['reason']}"
             yield Entry(condition["since"], "onset", what)

@@ -1,6 +1,6 @@
 """What to do when a lead names no suspect. The texts hold no outside text."""
 
-from blamerank.consumer.incident_view import IncidentView, is_investigation
+from blamerank.consumer.incident_view import IncidentView, is_investigation, may_know
 
 
 def next_steps(view: IncidentView) -> list[str]:
@@ -30,13 +30,8 @@ def next_steps(view: IncidentView) -> list[str]:
         ]
     if lead["symptom"] is None:
         steps.append("Give the alert's rule a 'service' label, so that the search starts there.")
-    elif not _is_known(view, lead["symptom"]) and view.get("services"):
+    elif not may_know(view, lead["symptom"]) and view.get("services"):
         steps.append(
             "If the alerting service has another name in your metrics, add it to [names.aliases]."
         )
     return steps
-
-
-def _is_known(view: IncidentView, name: str) -> bool:
-    services = view.get("services", [])
-    return name in services or len(services) < view.get("service_count", 0)

@@ -1,24 +1,37 @@
 """What a lead says in words."""
 
 import re
+from typing import get_args
 
 import pytest
 from msgspec.structs import replace
 
 from blamerank.consumer.events import Alert, Condition, Log, Sample
-from blamerank.consumer.render.prompt import onset_of, prompt_for, say_change_time, say_facts
+from blamerank.consumer.render.cases import case_of, lead_facts
+from blamerank.consumer.render.leads import say_evidence
+from blamerank.consumer.render.prompt import prompt_for
+from blamerank.consumer.render.prose import PROSE, as_html
+from blamerank.consumer.render.wording import KINDS, REASONS, say_shift
 from blamerank.consumer.simulation.shop import leaking_deploy
 from blamerank.consumer.text import format_value
+from blamerank.scoring.facts import FactKind, Reason
 from tests.helpers import HOSTILE, leads_of
+from tests.notify.leads import lead, suspect
 
 
 def shift(kpi, onset=100.0, **fields):
     return {"kpi": kpi, "before": 1.0, "after": 2.0, "unit": "", "onset": onset} | fields
 
 
-def candidate(*evidence, **fields):
-    """As the first release wrote it, unless `fields` add more."""
-    return {"service": "pay", "evidence": list(evidence), "changes": []} | fields
+def said(*evidence, **fields):
+    """Of a suspect as the first release wrote it, unless `fields` add more."""
+    first = suspect("pay", evidence=list(evidence), **fields)
+    whole = lead(first, onset=100.0)
+    return say_evidence(first, case_of("pay", whole, lead_facts(whole)))
+
+
+def test_every_kind_of_fact_and_every_reason_has_its_words():
+    assert (set(KINDS), set(REASONS)) == (set(get_args(FactKind)), set(get_args(Reason)))
 
 
 def test_the_demo_tells_a_condition_a_pod_a_shift_a_change_and_a_log_line():
@@ -29,8 +42,8 @@ def test_the_demo_tells_a_condition_a_pod_a_shift_a_change_and_a_log_line():
         r"1\. payment in shop \(high, 9\d%\): 2 of 3 pods OOMKilled; "
         r"pod payment-\S+ on worker-\d: memory 1\d\d MiB -> 4\d\d MiB \(and 1 more\); "
         r"error_ratio \S+% -> \S+%; "
-        r'deploy 9f2c1ab, \d\d s before the onset, "Cache every card lookup in memory"; '
-        r'logs "java.lang.OutOfMemoryError: Java heap space" \(new, 20 times\); .*'
+        r'deploy 9f2c1ab, \d\d s before the onset: "Cache every card lookup in memory"; '
+        r'logged 20 new error lines: "java.lang.OutOfMemoryError: Java heap space"; .*'
         r"path payment -> checkout -> frontend",
         lines[2],
     )
@@ -40,20 +53,46 @@ def test_no_shift_is_told_twice():
     moved = [shift("error_ratio"), shift("error_ratio", edge=["a", "pay"]), shift("latency_p50")]
     moved += [shift("latency_p95"), shift("cpu")]
     pod = {"name": "pay-1", "node": "n", "evidence": [shift("latency_p95")]}
-    assert say_facts(candidate(*moved), {"onset": 100.0}, shifts=5) == [
-        "error_ratio 1 -> 2",
-        "latency_p50 1 -> 2",
-        "cpu 1 -> 2",
-    ]
-    assert say_facts(candidate(*moved, instances=[pod]), {"onset": 100.0}) == [
-        "pod pay-1 on n: latency_p95 1 -> 2",
-        "error_ratio 1 -> 2",
-        "cpu 1 -> 2",
-    ]
+    assert said(*moved) == ["error_ratio 1 -> 2", "latency_p50 1 -> 2"]
+    assert said(*moved[2:], instances=[pod]) == ["pod pay-1 on n: latency_p95 1 -> 2", "cpu 1 -> 2"]
 
 
 def test_a_traffic_drop_at_the_entry_is_said_to_come_from_outside():
-    assert "outside" in say_facts(candidate(shift("call_rate"), outside=True), {"onset": 100.0})[0]
+    assert "outside" in said(shift("call_rate"), outside=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"after": 100.0, "limit": 100.0}, "100 of 100 connections, up from 1"),
+        ({"kpi": "cpu", "unit": "cores", "limit": 2.0}, "cpu 1 cores -> 2 cores of 2 cores"),
+        ({"kpi": "oldest", "unit": "s", "before": 0.0, "after": 58.0}, "oldest 0 s -> 58 s"),
+        ({"operation": "GET /a", "version": "v2"}, 'connections 1 -> 2 in "GET /a" in version v2'),
+        ({"kpi": "up", "after": 0.0}, "is down"),
+    ],
+)
+def test_a_shift_gives_its_limit_operation_and_version(fields, expected):
+    assert say_shift(shift("connections") | fields) == expected
+
+
+def test_instances_that_are_down_are_counted_where_that_is_known_and_are_no_pods_without_a_node():
+    partly = shift("up", after=2 / 3, unit="ratio")
+    down = {"name": "pay-2", "node": None, "evidence": [shift("up", after=0.0)]}
+    assert said(partly, instances=[down]) == ["instance pay-2 is down", "1 of 3 instances is down"]
+    assert said(partly) == ["partly down: up 100% -> 66.7%"]
+
+
+def test_the_prompt_names_an_outside_host_and_what_is_not_seen():
+    coverage = {"measured": 3, "unmeasured": ["db"], "unlinked": [], "unread": list("abcde")}
+    prompt = prompt_for(lead(suspect("api.example.com", entity_kind="host"), coverage=coverage))
+    assert "1. api.example.com, an outside host (high, 87%)" in prompt
+    assert prompt.endswith("no metrics of db; metrics not understood in job a, b, c and 2 more.")
+
+
+def test_on_a_page_outside_text_can_make_no_tag():
+    html = as_html(say_shift(shift("<b>\1", unit="\2<i>", operation="\5&"), PROSE))
+    assert set(re.findall(r"<(\w+)", html)) == {"span", "strong"}
+    assert html.count("<strong>") == html.count("</strong>") == 1
 
 
 @pytest.mark.parametrize(
@@ -65,10 +104,8 @@ def test_a_traffic_drop_at_the_entry_is_said_to_come_from_outside():
         ({"ts": 160.0, "started_at": 110.0}, "10 s after the onset"),
     ],
 )
-def test_before_the_onset_means_before_the_first_sign_of_trouble(times, expected):
-    suspect = candidate(shift("latency_p95", onset=145.0), shift("error_ratio", onset=100.0))
-    onset = onset_of(suspect, {"onset": 130.0})
-    assert say_change_time({"kind": "deploy"} | times, onset) == f"deploy, {expected}"
+def test_a_change_is_timed_against_the_onset(times, expected):
+    assert said(changes=[{"kind": "deploy"} | times]) == [f"deploy, {expected}"]
 
 
 @pytest.mark.parametrize(

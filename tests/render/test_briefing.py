@@ -3,43 +3,46 @@
 import pytest
 
 from blamerank.consumer.errors import BlamerankError
-from blamerank.consumer.events import Edge
 from blamerank.consumer.incident_view import summary_of
-from blamerank.consumer.serve import briefing, verdicts
-from blamerank.consumer.simulation.world import START
+from blamerank.consumer.render import briefing
+from blamerank.consumer.serve import verdicts
 from tests.serve import views
 
 
 def explain(view, service):
-    return briefing.explanation(view, service, "Page: p")
+    return briefing.explanation(view, verdicts.entity_meant(view, service), "Page: p")
 
 
-def test_any_service_is_explained_with_the_reason_that_it_is_not_first():
-    chain = {f"s{n}": [f"s{n + 1}"] for n in range(8)} | {"cron": ["mail"], "s8": ["quiet"]}
-    world = views.broken(chain, "s8", "s0")
-    world.shares = dict.fromkeys(world.shares, 1.0)
-    world.inject("cpu", "cron", 5.0, at=1320.0)
-    [view] = views.views_of([Edge(START, "s8", "bank"), *world.events()])
-    listed = [candidate["service"] for candidate in view["lead"]["candidates"]]
-    for n in range(8):
-        text = explain(view, f"s{n}")
-        assert f"victim, as others account for most of what moved in it (it calls s{n + 1})" in text
-        assert ("is not a lead" in text) == (f"s{n}" not in listed)
-    assert "no known calls lead from the alerting service to it" in explain(view, "cron")
-    assert "Not first" not in explain(view, "")
-    assert "ruled out because none of its metrics moved" in explain(view, "mail")
-    assert "not ruled out by measurement" in explain(view, "bank")
-    with pytest.raises(BlamerankError, match=r"not a known service.*did you mean quiet"):
-        explain(view, "quite")
+def test_any_service_is_explained_by_its_facts_and_their_outcomes():
+    view = views.small()
+    onset = view["lead"]["onset"]
+    errors = {"kpi": "error_ratio", "before": 0.0, "after": 0.3, "unit": "ratio", "onset": onset}
+    victim = {"kind": "shift", "entity": "checkout", "onset": onset, "strength": 9.0} | {
+        "shift": errors,
+        "added": {"payment": 0.31, "checkout": 0.02},
+        "discounts": [{"reason": "victim", "share": 0.9, "by": "payment"}],
+    }
+    unnamed = victim | {"entity": "cart", "discounts": [{"reason": "victim", "share": 1.0}]}
+    view |= {"facts": [unnamed], "also_moved": ["search"], "unmeasured": ["shipping"]}
+    view["lead"]["facts"] = [victim]
+    outcome = "[adds 0.02 to it, 0.31 to payment; 90% off: a victim of payment]"
+    assert f"error_ratio 0% -> 30%, at the onset {outcome}" in explain(view, "checkout")
+    assert "Accounts for checkout: error_ratio" in explain(view, "payment")
+    assert "100% off: a victim of its dependencies" in explain(view, "cart")
+    assert "Something moved in it" in explain(view, "search")
+    assert "None of its metrics moved" in explain(view, "email")
+    assert "not ruled out by measurement" in explain(view, "shipping")
+    with pytest.raises(BlamerankError, match=r"not a known service.*did you mean email"):
+        explain(view, "emial")
 
 
 def test_an_explanation_has_every_kind_of_fact():
     text = explain(views.of_a_node(), "node/worker-2")
     for line in (
         "probability 81% (none of the leads: 7%)",
-        "Condition: DiskPressure since 2023-11-14T22:35:20Z",
+        "State: DiskPressure, at the onset",
         "pod batch-7d9f-x2k on worker-2: cpu",
-        'payment logs "write /data/wal',
+        'payment logged 1,250 new error lines: "write /data/wal',
         'PromQL for cpu: "up"',
         "LogQL:",
     ):
@@ -58,7 +61,7 @@ def test_labels_are_not_passed_off_as_those_of_a_later_alert():
 
 def test_a_view_of_the_first_release_is_explained_too():
     assert "db is lead 1" in explain(views.released(), "")
-    assert "looks like a victim" in explain(views.released(), "cart")
+    assert "stored without its reasons" in explain(views.released(), "cart")
 
 
 def test_without_a_suspect_the_tools_give_warnings_and_a_next_step():

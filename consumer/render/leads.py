@@ -1,0 +1,79 @@
+"""The parts of a lead that are not facts, in words."""
+
+from blamerank.consumer.leads import Candidate, Lead, SimilarIncident
+from blamerank.consumer.render.cases import say_briefly
+from blamerank.consumer.render.wording import TERSE, Case, Voice
+from blamerank.consumer.text import format_names, format_time, mention, quote
+
+OUTSIDE = "traffic fell at this entry, so the cause is outside the system"
+
+
+def kind_of(candidate: Candidate) -> str:
+    kind = candidate.get("entity_kind") or candidate.get("kind", "service")
+    return "outside host" if kind == "host" else kind
+
+
+def say_suspect(candidate: Candidate) -> str:
+    """Its name, with the namespace unless the name has it."""
+    name, namespace = candidate["service"], candidate.get("namespace")
+    if candidate.get("entity_kind") == "host":
+        return f"{mention(name)}, an outside host"
+    return mention(name) + (f" in {mention(namespace)}" if namespace and "/" not in name else "")
+
+
+def say_probability(probability: float) -> str:
+    """Never `0%` or `100%`: nothing here is certain."""
+    return f"{min(max(round(100 * probability), 1), 99)}%"
+
+
+def say_evidence(
+    candidate: Candidate, case: Case, most: int | None = None, voice: Voice = TERSE
+) -> list[str]:
+    """The `most` telling things that are known against a suspect."""
+    return [OUTSIDE] * candidate.get("outside", False) + say_briefly(case, most, voice)
+
+
+def say_path(candidate: Candidate) -> str:
+    """From the suspect to the symptom; `-?->` is a hop that no anomaly supports."""
+    if not candidate["path"]:
+        return "no path to the symptom"
+    text = f"path {mention(candidate['path'][0])}"
+    for hop, name in zip(candidate["hops"], candidate["path"][1:], strict=True):
+        arrow = "->" if hop["supported"] else "-?->"
+        if hop.get("kind") == "runs_on":
+            arrow = "hosts" if name == hop["caller"] else "runs on"
+        text += f" {arrow} {mention(name)}"
+    return text if candidate["hops"] else f"it is the alerting {kind_of(candidate)}"
+
+
+def say_status(lead: Lead) -> str:
+    if lead["status"] == "no_data":
+        return "There is no data to rank on."
+    if lead["status"] == "no_anomaly":
+        return "Nothing moved beyond its usual noise."
+    if lead["recurring"]:
+        return "What moved also does so on other days at this hour."
+    return "" if lead["onset"] is None else f"Onset {format_time(lead['onset'])}."
+
+
+def say_similar(similar: SimilarIncident) -> str:
+    day, cause = format_time(similar["ts"])[:10], mention(similar["root_cause"])
+    note = f", {quote(similar['note'], 100)}" if similar["note"] else ""
+    return f"Similar incident: {day}, confirmed cause {cause}{note}"
+
+
+def say_unseen(lead: Lead, voice: Voice = TERSE) -> list[str]:
+    """A line on what the ranking could not see, unless it saw everything."""
+    if (coverage := lead.get("coverage")) is None:
+        return []
+    gaps = {
+        "no metrics of": coverage["unmeasured"],
+        "no known calls to or from": coverage["unlinked"],
+        "metrics not understood in job": coverage["unread"],
+    }
+    said = "; ".join(
+        f"{gap} {format_names([voice.name(name, 60) for name in names])}"
+        for gap, names in gaps.items()
+        if names
+    )
+    return [f"Not seen: {said}."] if said else []
