@@ -85,7 +85,8 @@ def say_shift(shift: Evidence, voice: Voice = TERSE) -> str:
     if _is_down(shift):
         text = voice.stress("is down")
     elif "limit" in shift and not unit:  # a count, as in `100 of 100 connections`
-        text = f"{voice.stress(end)} {voice.kpi(kpi)}, {'down' if after < before else 'up'} from {start}"
+        way = "down" if after < before else "up"
+        text = f"{voice.stress(end)} {voice.kpi(kpi)}, {way} from {start}"
     else:
         text = voice.move.format(voice.kpi(kpi), "fell" if after < before else "rose", start, end)
     if "edge" in shift:
