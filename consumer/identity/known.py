@@ -97,6 +97,7 @@ class Known:
             # Helm names a workload `RELEASE-CHART`, and a release is often named for its namespace.
             short = name.removeprefix(f"{namespace}-")
             found = self._by_folded.get(folded(name)) or self._by_folded.get(folded(short), [])
+            found = found or list(filter(None, [self._listening(name)]))
         found = [service for service in found if self._is_in(service, namespace)]
         return found if namespace else [s for s in found if "/" not in s] or found
 
@@ -106,9 +107,10 @@ class Known:
         return bare in self.services and self.resolve(name, namespace) != bare
 
     def _listening(self, address: str) -> str | None:
-        """By the host and port, or else by the host alone."""
+        """By the host and port, or else by the host alone, unless that is a whole machine."""
         address = hosts.normal_address(address)
-        found = self.addresses.get(address) or self.addresses.get(address.rpartition(":")[0])
+        alone = self.addresses.get(address.rpartition(":")[0], "")
+        found = self.addresses.get(address) or (None if is_node(alone) else alone)
         return found if found in self.services else None
 
     def _is_in(self, service: str, namespace: str | None) -> bool:

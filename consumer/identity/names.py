@@ -28,9 +28,15 @@ _FRONTS = "svc|headless|hl|rw|ro"  # a Kubernetes Service, and never a workload
 _ROLES = r"service|http|grpc|master|leader|follower|slave|replicas?|read|write|r|\d+"  # either
 _TRACKS = r"prod|production|primary|canary|stable|blue|green|v\d+|deployment"
 
-_ACCESSORY = re.compile(rf"^(keda-)?hpa-|(-({_ACCESSORIES}|{_FRONTS}))+$")
+_ACCESSORY = re.compile(rf"^(keda-)?hpa-|([-_]({_ACCESSORIES}|{_FRONTS}))+$")
 _HOST_WORD = re.compile(rf"-({_FRONTS}|{_ROLES}|{_TRACKS})$")
 _DECORATION = re.compile(rf"^prod(uction)?[-_.]|([-_.]({_TRACKS}|svc)|[-_.]?service)+$")
+_BACKEND_WORD = re.compile(
+    r"^(be|bk|backend)[-_]|[-_](be|back(end)?|servers|pool|cluster|upstream)$"
+)
+_KUBELET_CONTAINER = re.compile(r"k8s_[^_]+_([^_]+)_([^_]+)_[^_]+_\d+")
+# Compose numbers a service's containers, and Swarm adds the task's id.
+_COMPOSE_CONTAINER = re.compile(r"/?([\w-]+?)(?:[-_]\d+|\.\w+\.\w{25})")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _MAX_STEMS = 6
 
@@ -58,6 +64,25 @@ def workload_of_pod(pod: str) -> str:
 
 def workload_of_job(job: str) -> str:
     return _JOB_SUFFIX.sub("", job) or job
+
+
+def pod_of_container(container: str) -> Workload | None:
+    """The pod and namespace in the kubelet's `k8s_CONTAINER_POD_NAMESPACE_UID_RESTARTS`."""
+    found = _KUBELET_CONTAINER.fullmatch(container)
+    return found and Workload(found[1], found[2])
+
+
+def services_of_container(container: str) -> list[str]:
+    """What may be the service in `PROJECT-SERVICE-1`, the longest first: both may have hyphens."""
+    found = _COMPOSE_CONTAINER.fullmatch(container)
+    name = found[1] if found else ""
+    starts = [0, *(mark.end() for mark in re.finditer("[-_]", name))]
+    return [name[start:] for start in starts[:_MAX_STEMS] if name[start:]]
+
+
+def services_of_backend(backend: str) -> list[str]:
+    """What a proxy's backend may be named after: `be_cart_api` gives `cart-api`, then `cart`."""
+    return stems((_BACKEND_WORD.sub("", backend) or backend).replace("_", "-"))
 
 
 def owner_of(accessory: str) -> str:

@@ -37,7 +37,8 @@ SHOP = [
 ]
 HOMES = dict.fromkeys(SHOP, "shop") | REPORTERS | {"search": "back-office"}
 NODES = ["node/worker-1", "node/ip-10-0-3-7.ec2.internal"]
-KNOWN = Known({*HOMES, *NODES, "eu/web"}, HOMES, {"web-legacy-pod": "web"})
+ADDRESSES = {"10.0.0.1": NODES[0], "10.0.1.2": "cart", "10.1.0.9": "kps-kube-state-metrics"}
+KNOWN = Known({*HOMES, *NODES, "eu/web"}, HOMES, {"web-legacy-pod": "web"}, addresses=ADDRESSES)
 
 KSM = (
     "job=kube-state-metrics service=kps-kube-state-metrics container=kube-rbac-proxy-main"
@@ -150,6 +151,16 @@ SHAPES = [
     ("envoy_cluster_name=httproute/shop/cart/rule/0", "cart"),
     ("exported_service=shop-cart-api-route-a1b2c3d4e5f6a7b8c9d0@kubernetescrd", "cart-api"),
     ("service=shop-cart-8080", "cart"),
+    ("alertname=NginxLatencyHigh host=cart.example.com node=worker-1", None),
+    # A name inside something else is no service
+    ("alertname=KafkaTopicsReplicas topic=cart", None),
+    ("alertname=PostgresqlHighRollbackRate namespace=shop datname=cart", None),
+    ("alertname=HaproxyHighHttp5xxErrorRateServer server=SRV_1", None),
+    (HOST + "alertname=NodeSystemdServiceFailed instance=worker-1 name=web.service", NODES[0]),
+    ("instance=worker-1 name=k8s_app_cart-6c9f7b5d48-b7kq2_shop_0c1d2e3f-1111_0", "cart"),
+    # Addresses that the poller reported
+    (HOST + "alertname=NodeMemoryHighUtilization instance=10.0.0.1:9100", "node/worker-1"),
+    ("alertname=JvmMemoryFillingUp instance=10.0.1.2:8080", "cart"),
     # Labels of people's own
     ("service=cart.shop", "cart"),
     ("grpc_service=shop.v1.CartService", "cart"),
@@ -162,6 +173,69 @@ SHAPES = [
 @pytest.mark.parametrize(("labels", "expected"), SHAPES)
 def test_an_alert_is_about_the_known_subject_and_never_its_reporter(labels, expected):
     assert named(labels).service == expected
+
+
+ONE_MACHINE = Known(
+    {"haproxy", "traefik", "caddy", "cadvisor", "node/box", "api.bank.example"}
+    | {"payments", "pay-worker", "web", "postgres", "cache", "sessions"},
+    addresses={
+        "localhost": "node/box",
+        "localhost:8001": "payments",
+        "localhost:9100": "node/box",
+        "localhost:9121": "cache",
+        "localhost:5432": "postgres",
+        "redis-exporter:9121": "sessions",
+        "node-exporter:9100": "node/box",
+        "www.shop.example": "web",
+        "legacy": "web",
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("alertname=InstanceDown job=payments instance=localhost:8001", "payments"),
+        ("alertname=InstanceDown job=apps instance=127.0.0.1:8001", "payments"),
+        ("alertname=InstanceDown job=apps instance=web:8080", "web"),
+        ("alertname=InstanceDown job=postgres_exporter instance=box:9187", "postgres"),
+        ("alertname=InstanceDown job=node instance=node-exporter:9100", "node/box"),
+        ("alertname=HostOutOfMemory job=node_exporter instance=localhost:9100", "node/box"),
+        ("alertname=HostSystemdServiceCrashed instance=box:9100 name=web.service", "web"),
+        ("alertname=HostSystemdServiceCrashed instance=box:9100 name=cron.service", "node/box"),
+        ("alertname=RedisDown job=redis instance=localhost:9121", "cache"),
+        ("alertname=RedisDown job=redis_exporter instance=redis-exporter:9121", "sessions"),
+        ("alertname=PostgresqlDown job=exporters instance=box:9187", "postgres"),
+        ("alertname=PostgresqlDeadLocks datname=payments", "postgres"),
+        ("alertname=ProbeFailed job=blackbox_http instance=http://127.0.0.1:8001/ok", "payments"),
+        ("alertname=ProbeFailed job=blackbox-tcp instance=localhost:5432", "postgres"),
+        ("alertname=ProbeFailed job=blackbox instance=https://www.shop.example/", "web"),
+        (
+            "alertname=ProbeFailed job=blackbox instance=https://api.bank.example",
+            "api.bank.example",
+        ),
+        ("alertname=ProbeFailed job=blackbox instance=http://localhost:1/", None),
+        ("alertname=HighErrorRate proxy=payments_api", "payments"),
+        ("job=haproxy instance=haproxy:8404 proxy=be_payments server=SRV_1", "payments"),
+        ("job=haproxy backend=legacy", "web"),
+        ("job=haproxy proxy=http-in", "haproxy"),
+        ("alertname=HaproxyServerDown server=web-2", "web"),
+        ("job=traefik service=payments@file", "payments"),
+        ("job=traefik service=pay-worker-shop@docker", "pay-worker"),
+        ("job=caddy upstream=127.0.0.1:8001", "payments"),
+        ("job=web backend=cache", "web"),
+        (
+            "alertname=ContainerKilled instance=cadvisor:8080 name=my-shop-pay-worker-1",
+            "pay-worker",
+        ),
+        ("job=cadvisor instance=box:8080 name=shop_web_2", "web"),
+        ("job=cadvisor name=shop_web.1.q3n5v0c8x1z7b2m4k6j9h0g1f", "web"),
+        ("job=cadvisor name=x container_label_com_docker_compose_service=web", "web"),
+        ("alertname=ContainerKilled instance=cadvisor:8080 name=other-1", None),
+    ],
+)
+def test_alerts_of_a_stack_without_kubernetes(labels, expected):
+    assert named(labels, ONE_MACHINE).service == expected
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,20 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from blamerank.consumer.identity.hosts import is_loopback, split_address, split_host
+from blamerank.consumer.identity.hosts import (
+    is_loopback,
+    is_outside,
+    normal_address,
+    split_address,
+    split_host,
+)
 from blamerank.consumer.identity.names import (
     Workload,
     as_node,
     owner_of,
+    pod_of_container,
+    services_of_backend,
+    services_of_container,
     stems,
     workload_of_job,
     workload_of_pod,
@@ -18,12 +27,19 @@ from blamerank.consumer.identity.names import (
 
 
 class Trust(IntEnum):
-    """How surely a label names the subject. All but a hint are believed even if unknown."""
+    """How surely a label names the subject, the surest first."""
 
     WORKLOAD = 0  # the label exists only to name it
     SERVICE = 1
-    TARGET = 2  # what was scraped, which may be a mere reporter
-    HINT = 3
+    LIKELY = 2  # a hint that this kind of alert is about, such as a proxy's backend
+    TARGET = 3  # what was scraped, which may be a mere reporter
+    HINT = 4
+    PLACE = 5  # the machine that the subject runs on
+
+    @property
+    def is_believed(self) -> bool:
+        """Whether the name stands even if no such entity is known."""
+        return self in (Trust.WORKLOAD, Trust.SERVICE, Trust.TARGET)
 
 
 # A label's value and a namespace, to the names that it may mean. The last is the one to believe.
@@ -64,6 +80,14 @@ def accessory(value: str, namespace: str | None) -> list[Workload]:
     return [Workload(value, namespace), Workload(owner_of(value), namespace)]
 
 
+def named(value: str, namespace: str | None) -> list[Workload]:
+    """An object of Flux or Argo CD, a systemd unit, or a container as cAdvisor names it."""
+    if in_pod := pod_of_container(value):
+        return pod(*in_pod)
+    composed = [Workload(name, namespace) for name in services_of_container(value)]
+    return [*accessory(value, namespace), *composed]
+
+
 def stemmed(value: str, namespace: str | None) -> list[Workload]:
     return [Workload(stem, namespace) for stem in stems(value)]
 
@@ -80,10 +104,20 @@ def address(value: str, namespace: str | None) -> list[Workload]:
     return accessory(host.name, host.namespace or namespace) if host else []
 
 
+def socket(value: str, namespace: str | None) -> list[Workload]:
+    """An address that a source may have reported as an entity's, and then the name in it."""
+    host, port = split_address(value.lower())
+    whole = [Workload(normal_address(value))] if port or is_outside(host) else []
+    return [*whole, *address(value, namespace)]
+
+
 def service(value: str, namespace: str | None) -> list[Workload]:
     """A name, an address, or a proxy's name for a backend."""
     if routed := _TRAEFIK.fullmatch(value):
-        return _traefik(routed[1]) if "kubernetes" in routed[2] else plain(routed[1], None)
+        if "kubernetes" in routed[2]:
+            return _traefik(routed[1])
+        # With Docker, the default name is `SERVICE-PROJECT`.
+        return [Workload(name) for name in (routed[1], *services_of_backend(routed[1]), routed[1])]
     if routed := _ENVOY.fullmatch(value):
         return address(routed[1], namespace)
     if ":" in value or ".svc" in value:
@@ -106,11 +140,19 @@ def _traefik(backend: str) -> list[Workload]:
 
 def backend(value: str, namespace: str | None) -> list[Workload]:
     """Kong, Contour and HAProxy join a namespace, a name and a port with `.`, `_`, `/` or `-`."""
+    if ":" in value:
+        return socket(value, namespace)
     words = [word for word in re.split("[._/]", value) if word]
     if len(words) == 1 and value.rpartition("-")[2].isdecimal():
         return _traefik(value)
     joined = [Workload(name, scope) for scope, name in pairwise(words[:4]) if len(words) > 2]
     return [*service(value, namespace), *address(value, namespace), *joined]
+
+
+def proxied(value: str, namespace: str | None) -> list[Workload]:
+    """A backend or one of its servers, named by whoever configured the proxy."""
+    shorter = [Workload(name, namespace) for name in services_of_backend(value)]
+    return [Workload(value, namespace), *backend(value, namespace), *shorter]
 
 
 def rpc_service(value: str, namespace: str | None) -> list[Workload]:
@@ -149,6 +191,8 @@ ROWS = (
     Row(Trust.WORKLOAD, owned, "job_name"),
     Row(Trust.WORKLOAD, replica_set, "replicaset"),
     Row(Trust.WORKLOAD, owned, "horizontalpodautoscaler hpa scaledobject poddisruptionbudget"),
+    # Compose, by way of cAdvisor or Docker's discovery
+    Row(Trust.WORKLOAD, plain, "container_label_com_docker_compose_service compose_service"),
     # Operators of databases and brokers
     Row(Trust.WORKLOAD, plain, "cnpg_cluster pg_cluster rabbitmq_cluster strimzi_io_cluster"),
     # Traces and SLOs, and labels that clashed with the target's own
@@ -165,10 +209,11 @@ ROWS = (
     Row(Trust.TARGET, plain, "source_workload source_app client", _CALLER),
     Row(Trust.HINT, claim, "persistentvolumeclaim"),
     Row(Trust.HINT, node, "node nodename node_name k8s_node_name kubernetes_node"),
-    Row(Trust.HINT, accessory, "name", "dest_namespace"),  # Flux and Argo CD
+    Row(Trust.HINT, named, "name container_name", "dest_namespace"),
     Row(Trust.HINT, stemmed, "slo sloth_id consumergroup"),
-    Row(Trust.HINT, address, "server_address authority destination target instance host url"),
-    Row(Trust.HINT, backend, "exported_service service envoy_cluster_name backend proxy router"),
+    Row(Trust.HINT, socket, "server_address authority destination target addr instance host url"),
+    Row(Trust.HINT, backend, "exported_service service router"),
+    Row(Trust.HINT, proxied, "envoy_cluster_name backend proxy upstream"),
     Row(Trust.HINT, rpc_service, "rpc_service grpc_service"),
     Row(Trust.HINT, node, "instance hostname host_name host"),
 )
@@ -178,4 +223,5 @@ NO_SUBJECT = re.compile(
     r"alertname|rulename|.*(severity|namespace|team|owner|env|environment|folder|receiver|channel)"
     r"|(prometheus|datasource|controller|source|__).*|region|zone|priority|tier|kind|type|kpi"
     r"|reason|status|code|method|uid|endpoint|reporter|direction|condition|phase|resource|project"
+    r"|topic|datname|database|db|schema(name)?|relname|table|index|keyspace|vhost|exchange|usename"
 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from blamerank.consumer.events import MAX_GUESSES, MAX_NAME_CHARS
 from blamerank.consumer.identity.aliases import Names
+from blamerank.consumer.identity.hosts import is_outside
 from blamerank.consumer.identity.names import TOOL_NAMESPACES, Workload, owner_of, workload_of_pod
 from blamerank.consumer.sources.alerts import labels as table
 from blamerank.consumer.sources.alerts.labels import Row, Trust
@@ -13,6 +14,7 @@ from blamerank.consumer.sources.alerts.labels import Row, Trust
 _ROWS = [(label, row) for row in table.ROWS for label in row.labels.split()]
 _IN_TABLE = {label for label, _ in _ROWS}
 _OTHER_LABEL = Row(Trust.HINT, table.service, "")
+_SERVER_SLOT = Row(Trust.HINT, table.proxied, "")
 _OWN_LABEL = Row(Trust.WORKLOAD, table.job, "")
 
 _UNNAMED = re.compile(
@@ -21,15 +23,18 @@ _UNNAMED = re.compile(
 # These describe Kubernetes objects, and pass on the object's pod and namespace.
 _DESCRIBER = re.compile("kube-state-metrics|kubelet|cadvisor")
 _REPORTER = re.compile(
-    rf"{_DESCRIBER.pattern}|^kubernetes-|(^|[-/])(exporter|prometheus|pushgateway|alloy|tempo"
+    rf"{_DESCRIBER.pattern}|^kubernetes-|(^|[-_/])(exporter|prometheus|pushgateway|alloy|tempo"
     r"|otelcol|otel-collector|opentelemetry-collector|metrics-generator|blackbox|probe|beyla"
-    r"|hubble|linkerd-proxy|istio-proxy|envoy-stats|kube-rbac-proxy)($|[-/])"
+    r"|hubble|linkerd-proxy|istio-proxy|envoy-stats|kube-rbac-proxy)($|[-_/])"
 )
-_PURE_EXPORTER = re.compile("node-exporter|blackbox")
+_PURE_EXPORTER = re.compile("node[-_]exporter|blackbox")
+_PROXY = re.compile("haproxy|traefik|envoy|caddy|nginx|kong|varnish", re.I)
 _POD_ALERT = re.compile("Kube|Pod|Container|CPUThrottling")
 _NODE_ALERT = re.compile(r"(Kube|Kubernetes)?Node(?!J[sS])[A-Z_]|Kubelet|Host[A-Z]")
-_DATASTORE_ALERT = re.compile(
-    r"postgres|pg|mysql|maria|redis|mongo|kafka|rabbit|elastic|memc", re.I
+_DATASTORE = re.compile(
+    "postgres(ql)?|pg(bouncer)?|mysql|maria(db)?|redis|valkey|mongo(db)?|kafka|rabbit(mq)?"
+    "|elastic(search)?|memcached",
+    re.I,
 )
 # With one of these, a controller is reporting on something other than itself.
 _RELAYED_LABELS = ("exported_pod", "dest_namespace", "sync_status", "health_status")
@@ -55,20 +60,21 @@ def is_telling(label: str) -> bool:
 def subject_of(labels: Mapping[str, str], names: Names, pod_is_subject: bool = False) -> Subject:
     """What the labels may mean, the likeliest first; never the exporter that reported them."""
     readings = [r for r in _Labels(labels, pod_is_subject).read(names.config.labels) if r.workloads]
-    surest = min(readings, key=lambda reading: reading.trust, default=None)
-    if surest is None:
-        return Subject(None, [])
+    readings.sort(key=lambda reading: reading.trust)
+    surest = next((reading for reading in readings if reading.trust.is_believed), None)
     # An unknown workload is still the subject: its node, or a word in another label, is not.
-    weakest = Trust.TARGET if surest.trust == Trust.WORKLOAD else Trust.HINT
+    weakest = Trust.TARGET if surest and surest.trust == Trust.WORKLOAD else Trust.PLACE
     guesses = dict.fromkeys(
         names.resolve(*workload)
-        for reading in sorted(readings, key=lambda reading: reading.trust)
+        for reading in readings
         if reading.trust <= weakest
         for workload in reading.workloads
     )
-    aliased = (w for w in surest.workloads if w.name in names.config.aliases)
-    believed = names.resolve(*next(aliased, surest.workloads[-1]))
-    return Subject(believed if surest.trust < Trust.HINT else None, [*guesses][:MAX_GUESSES])
+    believed = None
+    if surest:
+        aliased = (w for w in surest.workloads if w.name in names.config.aliases)
+        believed = names.resolve(*next(aliased, surest.workloads[-1]))
+    return Subject(believed, [*guesses][:MAX_GUESSES])
 
 
 class _Labels:
@@ -100,6 +106,8 @@ class _Labels:
             or (self._first("instance") or "").startswith(("http://", "https://"))  # a probe
             or (scraped is not None and self._first("exported_namespace") not in (None, scraped))
         )
+        self._from_proxy = bool(_PROXY.search(f"{self._name} {job}")) or "proxy" in labels
+        self._datastore = _DATASTORE.match(self._name) or _DATASTORE.match(job)
         # The label `namespace` of a central exporter or controller is its own.
         passed_on = self._described or job.startswith("kubernetes-")
         self._central = self._relayed or bool(_REPORTER.search(job) and not passed_on)
@@ -120,19 +128,36 @@ class _Labels:
                     row._replace(trust=Trust.WORKLOAD) if self._described else row, value
                 )
             elif row.read is not table.node or not has_pod:
-                yield self._reading(row, value)
+                yield self._reading(self._for_this_alert(label, row), value)
         for label, value in sorted(self._labels.items()):
             if label not in _IN_TABLE and not table.NO_SUBJECT.fullmatch(label):
                 yield self._reading(_OTHER_LABEL, value if value[0].isalpha() else "")
         if not (self._described or self._relayed):
             yield from self._behind(reporters)
+        if self._datastore:  # it often runs under the program's own name
+            program = self._datastore[0].lower()
+            for name in (program, program.replace("postgresql", "postgres")):
+                yield self._reading(_OTHER_LABEL, name)
+
+    def _for_this_alert(self, label: str, row: Row) -> Row:
+        """The row, with the trust that the kind of alert gives it."""
+        if label == "server" and self._from_proxy:  # a slot such as `SRV_1`, and no service
+            return _SERVER_SLOT
+        is_unit = self._labels[label].endswith(".service") and "namespace" not in self._labels
+        if is_unit or (row.read is table.proxied and self._from_proxy):
+            return row._replace(trust=Trust.LIKELY)
+        if row.read is table.node and _NODE_ALERT.match(self._name):
+            return row._replace(trust=Trust.LIKELY)
+        if row.read is table.node and (self._datastore or "name" in self._labels):
+            return row._replace(trust=Trust.PLACE)
+        return row
 
     def _behind(self, reporters: list[str]) -> Iterator[_Reading]:
         """`orders-db-exporter` speaks for `orders-db`, but `invoice-exporter` may be a service."""
         for name in reporters:
             if name.endswith("exporter") and not _PURE_EXPORTER.search(name):
                 pair = [name, owner_of(name)]
-                for guess in pair[::-1] if _DATASTORE_ALERT.match(self._name) else pair:
+                for guess in pair[::-1] if self._datastore else pair:
                     yield self._reading(Row(Trust.HINT, table.plain, ""), guess)
 
     def _reading(self, row: Row, value: str) -> _Reading:
@@ -154,8 +179,11 @@ class _Labels:
         return [likely, None] if likely else [None]
 
     def _names_reporter(self, label: str, row: Row) -> bool:
+        if row.read is table.node:  # where a probe runs, or the proxy of a site
+            is_site = self._from_proxy and is_outside(self._first("host") or "")
+            return is_site or (self._relayed and label == "instance")
         if label == "instance":
-            return self._relayed and row.read is table.node
+            return bool(_DESCRIBER.search(f"{self._first('job')} {self._labels[label]}"))
         if row.namespaces or (row.trust != Trust.TARGET and label != "service"):
             return False
         if self._relayed or _NODE_ALERT.match(self._name):
