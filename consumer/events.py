@@ -191,6 +191,7 @@ class SourceStatus(_Event, frozen=True, tag="source"):
     addresses: dict[Name, Name] | None = None  # the entity behind a `host` or `host:port`
     kpis: dict[Name, KpiMeaning] | None = None
     unread: tuple[Name, ...] | None = None  # the jobs that it sees, but does not understand
+    partial: bool = False  # some of its replies are missing, so a series that stops proves nothing
 
 
 Event = Sample | Edge | Condition | Log | Change | Alert | Verdict | SourceStatus

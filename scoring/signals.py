@@ -76,6 +76,29 @@ SIGNALS = (
     _amount("", "", "", 0.0),
     _share("", ""),
     Signal("", "", "", LOG, 0.0, _BUSY, DOWN, roll_up=MEAN),
+    # Of datastores, queues, proxies and runtimes.
+    Signal(
+        "healthy", "Passing health checks", "ratio", LINEAR, 0.0, _STEADY, DOWN, UNAVAILABLE, MEAN
+    ),
+    Signal("consumers", "Consumers", "", LOG, 0.2, _STEADY, DOWN, roll_up=MEAN),
+    _amount("connections", "Connections", "", 5.0),
+    _amount("connections_refused", "Refused connections", "/s", 0.2),
+    _amount("active_queries", "Active queries", "", 5.0),
+    _amount("blocked_queries", "Queries waiting for locks", "", 5.0),
+    _amount("oldest_transaction", "Oldest transaction", "s", 5.0),
+    _amount("replication_lag", "Replication lag", "s", 5.0),
+    _amount("deadlocks", "Deadlocks", "/s", 0.2),
+    _amount("slow_queries", "Slow queries", "/s", 0.2),
+    _amount("evictions", "Evictions", "/s", 0.2),
+    _amount("pool_in_use", "Pooled connections in use", "", 5.0),
+    _amount("pool_waiting", "Waiting for the pool", "", 0.2),
+    _amount("threads", "Threads", "", 5.0),
+    _amount("event_loop_lag", "Event loop lag", "s", 0.2),
+    Signal("heap", "Heap use", "bytes", LOG, 1e7, _BUSY),
+    _share("gc_time", "Time in garbage collection"),
+    _share("descriptors_used", "File descriptors used"),
+    _share("under_replicated", "Under-replicated partitions"),
+    _share("blocking_publishers", "Blocking its publishers"),
 )
 # The rows that code refers to.
 RATE, ERRORS, LATENCY, CPU, THROTTLING, MEMORY, RESTARTS, LAG, GENERIC, READY = range(10)
