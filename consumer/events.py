@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -219,31 +220,40 @@ _CHANGE_KINDS = {"deployment": "deploy", "release": "deploy", "configuration": "
 # OpenTelemetry's severity numbers, in steps of four.
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
 _BACKSLASH = ord("\\")  # one byte is far quicker to look for than two
+_SURROGATES = re.compile(
+    rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
+)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _SPACED_OFFSET = re.compile(r" ([+-]\d\d:?\d\d)( [A-Z]{3,5})?$")
 _TIMES = ("ts", "starts_at", "started_at", "since")
 
 
 def load_json(data: bytes) -> Any:
-    """Parse one entry or line. A BOM is skipped, and NaN (which Python writes) is read as null."""
+    """Parse one entry or line. NaN, which Python writes, is read as null."""
     if len(data) > MAX_ENTRY_BYTES:
         raise InvalidEventError(f"{len(data):,} bytes is over the limit of {MAX_ENTRY_BYTES:,}")
     containers = _containers(data)
     if containers > MAX_CONTAINERS and _containers(_STRING.sub(b"", data)) > MAX_CONTAINERS:
         raise InvalidEventError(f"JSON holds more than {MAX_CONTAINERS:,} objects and arrays")
+    data = mended_json(data)
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
         try:
-            text = data.decode("utf-8-sig")
-            value = json.loads(text, parse_float=_finite, parse_constant=_finite)
-            # Half a surrogate pair passes the lenient parser but could never be written out.
-            json.dumps(value, ensure_ascii=False).encode()
+            value = json.loads(data.decode(), parse_float=_finite, parse_constant=_finite)
         except (ValueError, RecursionError):
             raise InvalidEventError(f"not valid JSON: {error}") from None
     if containers > MAX_NESTING:
         _check_nesting(value)
     return value if is_composed(data, value) else _composed(value)
+
+
+def mended_json(data: bytes) -> bytes:
+    """Without a BOM, and with U+FFFD for half an emoji, which JavaScript leaves where it cuts."""
+    data = data.removeprefix(BOM_UTF8)
+    if b"\\ud" not in data and b"\\uD" not in data:
+        return data
+    return _SURROGATES.sub(lambda found: rb"\ufffd" if found["half"] else found[0], data)
 
 
 def is_composed(data: bytes, parsed: Any) -> bool:

@@ -16,12 +16,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from blamerank.consumer.events import MAX_ENTRY_BYTES
 from blamerank.consumer.serve.access import Access
 
-BUDGET_BYTES = 32 * 2**20  # for all bodies of the process together
 DEADLINE_S = 15.0  # senders give up after 10 to 15 s themselves
 
 _LINGER_S = 2.0
 _FORM = b"payload="  # the form mode of GitHub and Gitea
 _FORM_CHUNK = 2**16
+_GZIP_CHUNK = 2**20
 _UNAUTHORISED = "the token or signature is missing or wrong"
 _BUSY = "too many request bodies are arriving at once; send it again"
 
@@ -42,19 +42,35 @@ class _Upload:
     deadline: asyncio.Timeout | None = None  # set while it is still arriving
     dropped: bool = False
 
+    def take(self) -> bytes:
+        body = bytes(self.buffer)
+        self.buffer.clear()
+        return body
 
-class _Budget:
-    """When memory runs out, the largest unfinished upload goes, and unproven ones go first.
 
-    Refusing the newcomer instead would let a few stalled clients lock out every real sender.
+class Budget:
+    """The bytes that one body may have, as sent and unpacked, and that all may have together.
+
+    When they run out, the largest unfinished upload goes, and unproven ones go first. Refusing
+    the newcomer instead would let a few stalled clients lock out every real sender.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, each: int, together: int) -> None:
+        self.each, self._together = each, together
         self.uploads: list[_Upload] = []
         self._used = 0
 
+    def check(self, size: int) -> None:
+        if size > self.each:
+            raise RefusedError(413, f"the body is over the limit of {self.each:,} bytes")
+
+    def append(self, upload: _Upload, chunk: bytes) -> None:
+        self.check(len(upload.buffer) + len(chunk))
+        self.charge(upload, len(chunk))
+        upload.buffer += chunk
+
     def charge(self, upload: _Upload, size: int) -> None:
-        while not upload.dropped and self._used + size > BUDGET_BYTES:
+        while not upload.dropped and self._used + size > self._together:
             unfinished = [other for other in self.uploads if other.deadline and other.size]
             victim = max([*unfinished, upload], key=lambda other: (not other.proven, other.size))
             victim.dropped = True
@@ -72,17 +88,16 @@ class _Budget:
         upload.buffer.clear()
 
 
-_budget = _Budget()
+WEBHOOKS = Budget(MAX_ENTRY_BYTES, 32 * 2**20)
 
 
 @asynccontextmanager
 async def posted_body(
-    request: Request, access: Access, limit: int = MAX_ENTRY_BYTES
+    request: Request, access: Access, budget: Budget = WEBHOOKS
 ) -> AsyncIterator[bytes]:
     """The body without its gzip or form wrapping, or a `RefusedError`.
 
-    `limit` holds both as sent and unpacked. The bytes count against the budget until the block
-    ends. Send the answer to a refusal through `closing`.
+    It counts against the budget until the block ends. Send a refusal through `closing`.
     """
     headers = request.headers
     proven = access.may_post(headers, b"", b"")
@@ -92,33 +107,33 @@ async def posted_body(
     encoding = headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip"):
         raise RefusedError(415, "the only Content-Encoding taken is gzip")
-    if (length := headers.get("content-length", "")).isdecimal() and int(length) > limit:
-        raise _too_large(limit)
+    if (length := headers.get("content-length", "")).isdecimal():
+        budget.check(int(length))
 
     upload = _Upload(proven)
-    _budget.uploads.append(upload)
+    budget.uploads.append(upload)
     try:
-        body = await _read(request, upload, limit)
+        body = await _read(request, upload, budget)
         payload = _form_payload(body) if body.startswith(_FORM) else body
         if not access.may_post(headers, body, payload):
             raise RefusedError(401, _UNAUTHORISED)
         upload.proven = True
         if encoding.endswith("gzip"):
-            payload = _gunzip(body, limit)
-        if payload is not body:
-            _budget.charge(upload, len(payload))
+            payload = await _gunzip(body, upload, budget)
+        elif payload is not body:
+            budget.charge(upload, len(payload))
         yield payload
     finally:
-        _budget.release(upload)
-        _budget.uploads.remove(upload)
+        budget.release(upload)
+        budget.uploads.remove(upload)
 
 
-async def _read(request: Request, upload: _Upload, limit: int) -> bytes:
+async def _read(request: Request, upload: _Upload, budget: Budget) -> bytes:
     try:
         async with asyncio.timeout(DEADLINE_S) as upload.deadline:
             more = True
             while more:
-                more = await _read_chunk(request, upload, limit)
+                more = await _read_chunk(request, upload, budget)
     except TimeoutError:
         if upload.dropped:
             raise RefusedError(503, _BUSY) from None
@@ -127,21 +142,15 @@ async def _read(request: Request, upload: _Upload, limit: int) -> bytes:
         raise RefusedError(400, "the body was cut short") from None
     finally:
         upload.deadline = None
-    body = bytes(upload.buffer)
-    upload.buffer.clear()
-    return body
+    return upload.take()
 
 
-async def _read_chunk(request: Request, upload: _Upload, limit: int) -> bool:
+async def _read_chunk(request: Request, upload: _Upload, budget: Budget) -> bool:
     """Whether more follows. Unlike `request.stream()`, it keeps no chunk alive while it waits."""
     message = await request.receive()
     if message["type"] == "http.disconnect":
         raise ClientDisconnect
-    chunk = message.get("body", b"")
-    if upload.size + len(chunk) > limit:
-        raise _too_large(limit)
-    _budget.charge(upload, len(chunk))
-    upload.buffer += chunk
+    budget.append(upload, message.get("body", b""))
     return bool(message.get("more_body"))
 
 
@@ -157,19 +166,15 @@ def _form_payload(body: bytes) -> bytes:
     return bytes(payload)
 
 
-def _gunzip(body: bytes, limit: int) -> bytes:
+async def _gunzip(body: bytes, upload: _Upload, budget: Budget) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
-            payload = packed.read(limit + 1)
+            while chunk := packed.read(_GZIP_CHUNK):
+                budget.append(upload, chunk)
+                await asyncio.sleep(0)  # a large body must not hold up an alert
     except (OSError, EOFError, zlib.error) as error:
         raise RefusedError(400, f"the body is not valid gzip: {error}") from None
-    if len(payload) > limit:
-        raise _too_large(limit)
-    return payload
-
-
-def _too_large(limit: int) -> RefusedError:
-    return RefusedError(413, f"the body is over the limit of {limit:,} bytes")
+    return upload.take()
 
 
 def closing(response: Response) -> ASGIApp:

@@ -18,20 +18,25 @@ from starlette.types import ASGIApp
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.serve.access import Access
-from blamerank.consumer.serve.body import RefusedError, closing, posted_body
+from blamerank.consumer.serve.body import Budget, RefusedError, closing, posted_body
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.logs.folding import Fold
 from blamerank.consumer.streams.connection import REDIS_ERRORS
 from blamerank.consumer.streams.leader.metrics import Metrics
 from blamerank.consumer.streams.store import Store
 
-MAX_BODY_BYTES = 8 * 2**20
-MAX_WAITING_BYTES = 12 * 2**20
+MAX_BODY_BYTES = 64 * 2**20  # as OTLP advises: a sender drops a batch that gets a 413
+# Apart from the webhooks' budget, so that telemetry never takes the room that alerts need.
+BODIES = Budget(MAX_BODY_BYTES, 96 * 2**20)
 EVENTS_PER_ENTRY, ENTRY_GAP_S = 100, 0.05
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BUSY = "logs arrive faster than they are read; send warnings and worse only"
 _LEAST_BYTES, _LARGE_BYTES = 2**14, 2**18  # a request takes memory however small its body
+# The bytes that may wait to be read when a small body comes, and when a large one does. So large
+# ones leave room for small ones, and a flood shuts no other sender out.
+_ROOM_FOR_SMALL, _ROOM_FOR_LARGE = 12 * 2**20, 8 * 2**20
+_MOST_COUNTED = 6 * 2**20  # of one body, so that even the largest fits
 _SAY_EVERY_S = 60.0
 _log = structlog.get_logger()
 
@@ -55,9 +60,8 @@ class LogReceiver:
         # Imported on demand, so that a worker which gets no logs stays small.
         from blamerank.consumer.sources.logs.otlp import read_export
 
-        size = max(len(body), _LEAST_BYTES)
-        # Large bodies leave room for small ones, so that a flood shuts no other sender out.
-        room = MAX_WAITING_BYTES if size < _LARGE_BYTES else MAX_BODY_BYTES
+        size = min(max(len(body), _LEAST_BYTES), _MOST_COUNTED)
+        room = _ROOM_FOR_SMALL if size < _LARGE_BYTES else _ROOM_FOR_LARGE
         if self._waiting_bytes + size > room:
             raise RefusedError(429, _BUSY)
         self._waiting_bytes += size
@@ -105,17 +109,16 @@ def log_route(store: Store, config: SourcesConfig, access: Access, metrics: Metr
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = kind != _PROTOBUF
         try:
-            # Leave the block at once: a body that waits must not use the room that alerts need.
-            async with posted_body(request, access, MAX_BODY_BYTES) as body:
+            async with posted_body(request, access, BODIES) as body:
                 if kind not in (_PROTOBUF, _JSON):
                     raise RefusedError(415, f"the Content-Type must be {_PROTOBUF} or {_JSON}")
-            rejected = await receiver.take(body, is_json)
+                rejected = await receiver.take(body, is_json)
         except RefusedError as error:
             metrics.webhooks.labels(store.keys.prefix, "logs", error.status).inc()
             if time.monotonic() > quiet_until:  # this log may itself be sent here
                 quiet_until = time.monotonic() + _SAY_EVERY_S
                 _log.warning("logs refused", code=error.status, error=str(error))
-            return closing(_refusal(error, is_json))
+            return closing(refusal(error, is_json))
         metrics.webhooks.labels(store.keys.prefix, "logs", 200).inc()
         return _success(rejected, is_json)
 
@@ -135,7 +138,7 @@ def _success(rejected: dict[str, int], is_json: bool) -> Response:
     return Response(answer.SerializeToString(), media_type=_PROTOBUF)
 
 
-def _refusal(error: RefusedError, is_json: bool) -> Response:
+def refusal(error: RefusedError, is_json: bool) -> Response:
     """A `google.rpc.Status` with only its message, which is field 2."""
     headers = {"Retry-After": "2"} if error.status in (429, 503) else {}
     if is_json:

@@ -65,7 +65,6 @@ def test_untidy_events_just_work(ts):
         (b'{"type":"alert","ts":1700000000000,"id":"a","name":"x"}', "milliseconds"),
         (b'{"type":"sample","ts":1,"service":"a","kpis":{"x":"high"}}', "'x' is 'high'"),
         (b'{"type":"verdict","ts":1,"root_cause":"a"}', "alert_id"),
-        (b'{"type":"alert","ts":1,"id":"\\ud800","name":"x"}', "not valid JSON"),
         (b"[" * 40 + b"]" * 40, "nested deeper than 32"),
         (b'{"a":' * 33 + b"1" + b"}" * 33, "nested deeper than 32"),
         (b"[" * 100_000, "not valid JSON"),

@@ -142,13 +142,27 @@ def test_bad_records_are_a_partial_success_in_the_senders_own_format():
     assert partial.rejected_log_records == 2 and "service.name" in partial.error_message
 
 
+def test_half_an_emoji_costs_neither_the_batch_nor_its_record():
+    body = as_json([record("kept"), record("escape HALF"), record("bytes CUT")])
+    body = body.replace(b"HALF", rb"\ud83d").replace(b"CUT", "\U0001f600".encode()[:2])
+    [answer], [events] = post((body, JSON))
+    assert answer.json() == {}
+    assert [event.message for event in events] == ["kept", "escape \ufffd", "bytes \ufffd"]
+
+
+def test_a_collectors_full_batch_of_long_lines_is_taken():
+    body = as_protobuf(["order lost\n" + "\tat shop.Orders.save(Orders.java:7)\n" * 80] * 8192)
+    [answer], [[event]] = post((gzip.compress(body, 1), PROTOBUF | {"Content-Encoding": "gzip"}))
+    assert len(body) > 20 * 2**20 and (answer.status_code, event.count) == (200, 8192)
+
+
 def test_a_refusal_says_why_and_stores_nothing():
     answers, entries = post(
         (as_protobuf(["a", "b"])[:-5], PROTOBUF),
         (orjson.dumps([record("a")]), JSON),
         (orjson.dumps({"resourceSpans": [record("a")]}), JSON),
         (as_json([record("a")]), {"Content-Type": "text/plain"}),
-        (gzip.compress(bytes(MAX_BODY_BYTES + 1)), PROTOBUF | {"Content-Encoding": "gzip"}),
+        (gzip.compress(bytes(MAX_BODY_BYTES + 1), 1), PROTOBUF | {"Content-Encoding": "gzip"}),
     )
     assert [answer.status_code for answer in answers] == [400, 400, 400, 415, 413] and not entries
     assert "cut short" in Status.FromString(answers[0].content).message

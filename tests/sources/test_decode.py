@@ -61,6 +61,14 @@ def test_a_raw_entry_is_read_with_the_aliases_of_its_own_time():
     assert found == ["old", "old", "new", "new"]
 
 
+def test_half_an_emoji_loses_no_alert():
+    summary = "cut \ud83d, \ude00 cut, whole \U0001f600, written \\ud83d"
+    sent = {"labels": {"job": "a"}, "startsAt": 1, "annotations": {"summary": summary}}
+    [alert], reasons = Decoder().decode(json.dumps(sent).encode())
+    assert alert.summary == "cut \ufffd, \ufffd cut, whole \U0001f600, written \\ud83d"
+    assert not reasons
+
+
 @pytest.mark.parametrize("escaped", [False, True])
 def test_two_unicode_forms_of_a_name_are_one_name(escaped):
     def events(name):

@@ -12,6 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, SeverityNumber
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from blamerank.consumer.errors import InvalidEventError
+from blamerank.consumer.events import mended_json
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.logs.levels import Level, named_level
 from blamerank.consumer.logs.lines import Line, read_line, split_line, with_details
@@ -73,7 +74,7 @@ class _Request(_Json):
     resource_logs: list[_ResourceLogs] | None = None
 
 
-_json_record = msgspec.json.Decoder(_Record, strict=False).decode  # 64-bit numbers come as text
+_decode_record = msgspec.json.Decoder(_Record, strict=False).decode  # 64-bit numbers come as text
 _json_resource = msgspec.json.Decoder(_Resource | None).decode
 _UNREADABLE = (DecodeError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -105,6 +106,10 @@ async def read_export(
         wanted = "JSON" if is_json else "protobuf"
         raise InvalidEventError(f"not OTLP logs in {wanted}: {flatten(str(error))}") from None
     return export
+
+
+def _json_record(data: msgspec.Raw) -> _Record:
+    return _decode_record(str(data, errors="replace"))  # a line may be cut inside a character
 
 
 def _writer(data: Any, is_json: bool, names: Names) -> Writer | None:
@@ -164,7 +169,7 @@ def _json_parts(body: bytes) -> Iterator[tuple[str, Any]]:
     """Each resource, then its records, still encoded."""
     if body.count(b",") > MAX_JSON_ITEMS:
         raise DecodeError(f"it has over {MAX_JSON_ITEMS:,} items; send smaller batches")
-    request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=_Request)
+    request = msgspec.json.decode(mended_json(body), type=_Request)
     if request.resource_logs is None and len(body) > 40:
         raise DecodeError("it has no `resourceLogs`")
     for resource_logs in request.resource_logs or ():
@@ -180,22 +185,22 @@ def _protobuf_parts(body: bytes) -> Iterator[tuple[str, Any]]:
 
     Decoding the whole request at once would take up to a hundred times its size in memory.
     """
-    for number, resource_logs in _wire_fields(memoryview(body)):
+    for number, resource_logs in wire_fields(memoryview(body)):
         yield "other", b""
         if number != 1:
             continue
         resource = b""
-        for number, field in _wire_fields(resource_logs):  # fields may come in any order
+        for number, field in wire_fields(resource_logs):  # fields may come in any order
             resource = bytes(field) if number == 1 else resource
             yield "other", b""
         yield "resource", resource
-        for number, scope_logs in _wire_fields(resource_logs):
+        for number, scope_logs in wire_fields(resource_logs):
             yield "other", b""
-            for inner, field in _wire_fields(scope_logs) if number == 2 else ():
+            for inner, field in wire_fields(scope_logs) if number == 2 else ():
                 yield "record" if inner == 2 else "other", bytes(field)
 
 
-def _wire_fields(data: memoryview) -> Iterator[tuple[int, memoryview]]:
+def wire_fields(data: memoryview) -> Iterator[tuple[int, memoryview]]:
     """A message's fields: each one's number and bytes. A scalar has the number 0."""
     at = 0
     while at < len(data):
