@@ -155,12 +155,16 @@ class Alert(_Event, frozen=True, tag="alert"):
 
 
 class Verdict(_Event, frozen=True, tag="verdict"):
-    """The confirmed cause of an incident, named by `alert_id` or `incident_id`."""
+    """The confirmed cause of an incident, named by `alert_id` or `incident_id`.
+
+    With `withdrawn`, it takes back the incident's verdict, which named `root_cause`.
+    """
 
     root_cause: Name
     alert_id: Name | None = None
     incident_id: Name | None = None
     note: str | None = None
+    withdrawn: bool = False
 
     def __post_init__(self) -> None:
         if self.alert_id is None and self.incident_id is None:

@@ -17,6 +17,7 @@ from blamerank.consumer.leads import (
 from blamerank.consumer.text import safe_url
 
 VIEW_SCHEMA = 1
+SUMMARY_SCHEMA = 2  # one of another version is made again from its view
 MAX_OTHERS = 40
 BASELINE_POINTS = 40  # that a chart should have before its onset
 _MAX_MERGED_POINTS = 300
@@ -40,10 +41,17 @@ class TopLead(TypedDict):
     confidence: Confidence | None
 
 
-class VerdictRef(TypedDict):
+class VerdictEntry(TypedDict):
     ts: float
     root_cause: str
     note: str | None
+    withdrawn: NotRequired[bool]  # this entry takes back the verdict for `root_cause`
+
+
+class VerdictRef(VerdictEntry):
+    """An incident's latest verdict, or its withdrawal."""
+
+    earlier: NotRequired[list[VerdictEntry]]  # the oldest first
 
 
 class Chart(TypedDict):
@@ -94,7 +102,7 @@ class IncidentView(TypedDict):
     lead: Lead
     first_ranking: list[str]
     top_leads: list[TopLead]
-    verdict: VerdictRef | None
+    verdict: VerdictRef | None  # the one that stands
     changes: list[ChangeRef]
     edges: list[list[str]]
     charts: list[Chart]
@@ -109,12 +117,14 @@ class IncidentView(TypedDict):
     edge_count: NotRequired[int]
     service_count: NotRequired[int]
     unmeasured: NotRequired[list[str]]
+    withdrawal: NotRequired[VerdictRef]  # in place of a `verdict` that was taken back
 
 
 class IncidentSummary(TypedDict):
     """What lists, filters and hit rates need of a view, at about a fiftieth of its size.
 
-    `services` are those that alerted, the first suspect and the confirmed cause.
+    `services` are those that alerted, the first suspect and the confirmed cause. `first_ranking`
+    is empty if the first lead named no suspect.
     """
 
     schema: int
@@ -127,6 +137,7 @@ class IncidentSummary(TypedDict):
     severity: str | None
     alert_count: int
     alert_ids: list[str]
+    alert_names: list[str]
     lead_status: Status
     suspect: str | None
     confidence: Confidence | None
@@ -180,8 +191,9 @@ def summary_of(view: IncidentView) -> IncidentSummary:
     top = next(iter(suspects_of(lead)), None)
     root_cause = view["verdict"]["root_cause"] if view["verdict"] else None
     names = [*lead["symptoms"], top["service"] if top else None, root_cause]
+    named_a_suspect = any(first["service"] for first in view["top_leads"][:1])
     return IncidentSummary(
-        schema=VIEW_SCHEMA,
+        schema=SUMMARY_SCHEMA,
         id=view["id"],
         status=view["status"],
         opened=view["opened"],
@@ -191,6 +203,7 @@ def summary_of(view: IncidentView) -> IncidentSummary:
         severity=view.get("severity"),
         alert_count=view["alert_count"],
         alert_ids=[alert["id"] for alert in view["alerts"]],
+        alert_names=list(dict.fromkeys(alert["name"] for alert in view["alerts"])),
         lead_status=lead["status"],
         suspect=top["service"] if top else None,
         confidence=top["confidence"] if top else None,
@@ -198,7 +211,7 @@ def summary_of(view: IncidentView) -> IncidentSummary:
         recurring=lead["recurring"],
         warnings=lead["warnings"][:3],
         root_cause=root_cause,
-        first_ranking=view["first_ranking"][:3],
+        first_ranking=view["first_ranking"][:3] if named_a_suspect else [],
         services=list(dict.fromkeys(filter(None, names))),
     )
 
@@ -208,6 +221,26 @@ def hit_counts(summaries: Sequence[IncidentSummary]) -> tuple[int, dict[int, int
     judged = [(s["root_cause"], s["first_ranking"]) for s in summaries if s["root_cause"]]
     hits = {top: sum(cause in ranking[:top] for cause, ranking in judged) for top in (1, 3)}
     return len(judged), hits
+
+
+def verdict_entries(latest: VerdictRef | None) -> list[VerdictEntry]:
+    """Every verdict and withdrawal up to `latest`, the oldest first."""
+    if latest is None:
+        return []
+    last = latest.copy()
+    return [*last.pop("earlier", []), last]
+
+
+def verdict_history(view: IncidentView) -> list[VerdictEntry]:
+    return verdict_entries(view["verdict"] or view.get("withdrawal"))
+
+
+def with_verdict(view: IncidentView, latest: VerdictRef | None) -> IncidentView:
+    view = view | {"verdict": latest}
+    view.pop("withdrawal", None)
+    if latest and latest.get("withdrawn"):
+        return view | {"verdict": None, "withdrawal": latest}
+    return view
 
 
 def lacks_baseline(chart: Chart) -> bool:
@@ -248,12 +281,12 @@ class KeptViews:
     ) -> list[IncidentView]:
         """Take the result of `Engine.take_views`. Returns the views that changed, oldest first."""
         kept = self.views
-        changed = {
-            view["id"]: with_earlier_samples(view, kept[view["id"]]) if view["id"] in kept else view
-            for view in views
-        }
+        changed = {}
+        for view in views:
+            whole = with_earlier_samples(view, kept[view["id"]]) if view["id"] in kept else view
+            changed[view["id"]] = with_verdict(whole, view["verdict"])
         for incident_id, verdict in verdicts.items():
             if incident_id in kept and incident_id not in changed:
-                changed[incident_id] = kept[incident_id] | {"verdict": verdict}
+                changed[incident_id] = with_verdict(kept[incident_id], verdict)
         kept.update(changed)
         return sorted(changed.values(), key=lambda view: view["opened"])

@@ -33,6 +33,6 @@ def command(
 
     async def serve() -> None:
         async with open_store(settings) if has_redis else nullcontext() as store:
-            await build_server(store, settings, is_local=True).run_stdio_async()
+            await build_server(store, settings).run_stdio_async()
 
     asyncio.run(serve())

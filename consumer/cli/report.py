@@ -33,6 +33,9 @@ def command(
     from blamerank.consumer.settings import load_settings
     from blamerank.consumer.streams.store import open_store
 
+    for source in filter(None, (recording, config)):
+        if output and output.exists() and source.exists() and output.samefile(source):
+            raise BlamerankError(f"the page would overwrite {source}; give -o another file")
     settings = load_settings(config, redis=redis, prefix=prefix)
 
     async def fetch() -> IncidentView:

@@ -14,10 +14,13 @@ def command(
     ],
     root_cause: Annotated[
         str, typer.Argument(help="The service, or node/NAME, that was at fault.")
-    ],
+    ] = "",
     note: Annotated[str | None, typer.Option(help="What it was, for the next time.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Record a name even if it looks like a typo.")
+    ] = False,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Take back the incident's verdict.")
     ] = False,
     redis: RedisOption = None,
     prefix: PrefixOption = None,
@@ -26,12 +29,17 @@ def command(
     """Record the confirmed cause of an incident. A second verdict corrects the first."""
     import asyncio
 
-    from blamerank.consumer.serve.verdicts import record
+    from blamerank.consumer.serve import verdicts
     from blamerank.consumer.settings import load_settings
     from blamerank.consumer.streams.store import open_store
 
+    if withdraw == bool(root_cause):
+        raise typer.BadParameter("give either the cause or --withdraw")
+
     async def send() -> str:
         async with open_store(load_settings(config, redis=redis, prefix=prefix)) as store:
-            return await record(store, incident, root_cause, note, force, "add --force")
+            if withdraw:
+                return await verdicts.withdraw(store, incident, note)
+            return await verdicts.record(store, incident, root_cause, note, force, "add --force")
 
     out.print(plain(asyncio.run(send())), soft_wrap=True)

@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blamerank.consumer.incident_view import IncidentView, is_investigation, suspects_of
+from blamerank.consumer.incident_view import (
+    IncidentView,
+    is_investigation,
+    suspects_of,
+    verdict_history,
+)
 from blamerank.consumer.render.wording import began
 from blamerank.consumer.text import format_names
 
@@ -72,5 +77,12 @@ def _outcome(view: IncidentView) -> Iterator[Entry]:
             yield Entry(top["ts"], "", what)
     if view["closed"] is not None:
         yield Entry(view["closed"], "", "Incident closed", _CLOSED.get(view.get("close_reason")))
-    if verdict := view["verdict"]:
-        yield Entry(verdict["ts"], "confirmed", f"Cause confirmed: {verdict['root_cause']}")
+    verdicts = verdict_history(view)
+    for verdict in verdicts:
+        name, note = verdict["root_cause"], verdict["note"]
+        if "withdrawn" in verdict:
+            yield Entry(verdict["ts"], "", f"Verdict withdrawn: {name}", note)
+        elif verdict is verdicts[-1]:  # its note is at the top of the page
+            yield Entry(verdict["ts"], "confirmed", f"Cause confirmed: {name}")
+        else:
+            yield Entry(verdict["ts"], "", f"Earlier verdict: {name}", note)

@@ -18,9 +18,12 @@ from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.serve.access import Access, Address, parse_listen
 from blamerank.consumer.serve.body import closing
 from blamerank.consumer.serve.hooks import hook_routes
+from blamerank.consumer.serve.investigator import Investigator
 from blamerank.consumer.serve.mcp_server import build_server, http_app
 from blamerank.consumer.serve.otlp import log_route
-from blamerank.consumer.serve.page_routes import error_response, page_routes
+from blamerank.consumer.serve.page_routes import page_routes
+from blamerank.consumer.serve.responses import NoSuchIncidentError, error_response
+from blamerank.consumer.serve.status import StatusReader
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.streams.connection import REDIS_ERRORS
 from blamerank.consumer.streams.leader.worker import Worker
@@ -59,12 +62,20 @@ def build_app(worker: Worker, settings: Settings, access: Access) -> Starlette:
     mcp_apps = []
     settings = _with_own_address(settings)
     for prefix, store in worker.stores.items():
-        mcp_apps.append(http_app(build_server(store, settings)))
+        investigator = Investigator(settings, prefix, is_local=False)
+        mcp_apps.append(http_app(build_server(store, settings, investigator)))
         sources = settings.sources_for(prefix)
         own = [
             *hook_routes(store, sources, access, worker.metrics),
             log_route(store, sources, access, worker.metrics),
-            *page_routes(store, sources, access, for_people),
+            *page_routes(
+                store,
+                settings,
+                access,
+                for_people,
+                investigator,
+                StatusReader(worker, store, settings),
+            ),
             Route("/mcp", mcp_apps[-1], middleware=for_agents),
         ]
         # Starlette would read the braces of a hash tag as a path parameter.
@@ -86,10 +97,17 @@ def build_app(worker: Worker, settings: Settings, access: Access) -> Starlette:
             return error_response(request, 404)
         return PlainTextResponse("Not Found", 404)  # a sender logs this, so it stays short
 
+    def no_incident(request: Request, error: Exception) -> Response:
+        return error_response(request, 404, str(error))
+
     return Starlette(
         routes=routes,
         lifespan=lifespan,
-        exception_handlers={404: not_found, **dict.fromkeys(REDIS_ERRORS, unavailable)},
+        exception_handlers={
+            404: not_found,
+            NoSuchIncidentError: no_incident,
+            **dict.fromkeys(REDIS_ERRORS, unavailable),
+        },
     )
 
 

@@ -37,14 +37,16 @@ def _as_tool_errors() -> Iterator[None]:
         raise ToolError("Redis is not answering; try again shortly") from None
 
 
-def build_server(store: Store | None, settings: Settings, is_local: bool = False) -> MCPServer:
-    """Without a `store`, only investigations work. `is_local` is true over stdio."""
+def build_server(
+    store: Store | None, settings: Settings, investigator: Investigator | None = None
+) -> MCPServer:
+    """Without a `store`, only investigations work. Over stdio, no `investigator` is given."""
     server: MCPServer = MCPServer(
         "blamerank", instructions=_INSTRUCTIONS, version=version("blamerank"), log_level=None
     )
     reads = server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
     prefix = store.keys.prefix if store else settings.served[0]
-    investigator = Investigator(settings, prefix, is_local)
+    investigator = investigator or Investigator(settings, prefix, is_local=True)
 
     def stored() -> Store:
         if store is None:

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,6 +15,7 @@ from blamerank.consumer.engine.limits import MAX_VIEWS
 from blamerank.consumer.incident_view import (
     IncidentSummary,
     IncidentView,
+    VerdictEntry,
     alert_links,
     hit_counts,
     incident_title,
@@ -30,6 +31,9 @@ from blamerank.consumer.serve.links import QueryLinks
 from blamerank.consumer.serve.listing import STATES, Filters, listing, urgency
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.scoring.signals import title_of
+
+if TYPE_CHECKING:  # a report is written without loading the service
+    from blamerank.consumer.serve.status import Status
 
 _PACKAGE = "blamerank.consumer.serve"
 _STYLE, _SCRIPT = (
@@ -56,6 +60,12 @@ def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_./:])(?=\w)", text.printable(name)))
 
 
+def _with_code(line: str) -> Markup:
+    """Messages put settings and commands in backticks."""
+    parts = enumerate(re.split("`([^`]+)`", text.printable(line)))
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in parts)
+
+
 _templates = Environment(
     loader=PackageLoader(_PACKAGE),
     autoescape=True,
@@ -64,11 +74,12 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(breakable=_breakable, as_html=prose.as_html)
+_templates.filters.update(breakable=_breakable, as_html=prose.as_html, with_code=_with_code)
 _templates.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
     policy=_POLICY,
+    back="",
     cases=cases,
     count=text.format_count,
     leads=leads,
@@ -84,13 +95,17 @@ def incident_page(
     view: IncidentView,
     sources: SourcesConfig | None = None,
     *,
-    served: bool = False,
+    root: str | None = None,
     takes_verdicts: bool = False,
     pending: str | None = None,
+    back: str = "",
+    lacked: Sequence[str] = (),
 ) -> str:
-    """With `sources`, queries become links. A `served` page links to the list and refreshes.
+    """With `sources`, queries become links.
 
-    `pending` is the cause in a verdict that was sent but is not in the view yet.
+    `root` is the relative way to the list's folder; without it, the page is a report. `pending` is
+    the cause in a verdict that is not in the view yet. `back` is the query of the list that the
+    reader came from. `lacked` is what an investigation did without.
     """
     verdict, asked = view["verdict"], is_investigation(view)
     suspects, drawn, facts = suspects_of(view["lead"]), plots(view), cases.view_facts(view)
@@ -100,6 +115,7 @@ def incident_page(
         title=incident_title(view),
         asked=asked,
         warnings=[w for w in view["lead"]["warnings"] if not (asked and "names no service" in w)],
+        lacked=lacked,
         suspects=suspects,
         steps=next_steps(view),
         path=graph.blamed_path(view),
@@ -116,14 +132,21 @@ def incident_page(
         query_links=QueryLinks(view, sources or SourcesConfig()),
         names=verdicts.known_names(view),
         verdict_match=verdicts.match(view, verdict["root_cause"]) if verdict else None,
-        root="../" if served else None,
-        refreshes=served and (view["status"] == "open" or pending is not None),
+        root=root,
+        refreshes=root is not None
+        and not asked
+        and (view["status"] == "open" or pending is not None),
         takes_verdicts=takes_verdicts,
+        verdicts_seen=verdicts.fingerprint(view),
         pending=pending,
+        back=back,
     )
 
 
-def list_page(summaries: Sequence[IncidentSummary], filters: Filters) -> str:
+def list_page(
+    summaries: Sequence[IncidentSummary], filters: Filters, hook_url: str, needs_secret: bool
+) -> str:
+    """An empty list tells the reader to send alerts to `hook_url`."""
     judged, hits = hit_counts(summaries)
     return _templates.get_template("incidents.html").render(
         listing=listing(summaries, filters),
@@ -132,18 +155,38 @@ def list_page(summaries: Sequence[IncidentSummary], filters: Filters) -> str:
         total=len(summaries),
         full=len(summaries) >= MAX_VIEWS,
         open_count=sum(summary["status"] == "open" for summary in summaries),
-        names=sorted({name for summary in summaries for name in summary["services"]})[:500],
+        summaries=summaries,
         judged=judged,
         hits=hits,
-        root=None,
+        hook_url=hook_url,
+        needs_secret=needs_secret,
+        root="",
         refreshes=True,
     )
 
 
-def question_page(view: IncidentView, name: str, note: str, nearest: str | None) -> str:
-    """Asks whether a verdict's unknown name was meant."""
+def status_page(status: "Status", now: float) -> str:
+    return _templates.get_template("status.html").render(
+        status=status, now=now, root="", refreshes=True
+    )
+
+
+def ask_page(at: str = "", service: str = "", problem: str = "") -> str:
+    return _templates.get_template("ask.html").render(
+        at=at, service=service, problem=problem, root="", refreshes=False
+    )
+
+
+def question_page(
+    sent: verdicts.Sent,
+    *,
+    nearest: str | None = None,
+    unseen: VerdictEntry | None = None,
+    failure: str | None = None,
+) -> str:
+    """Asks again about a verdict: for an `unseen` one, a `failure`, or else its unknown name."""
     return _templates.get_template("question.html").render(
-        view=view, name=name, note=note, nearest=nearest, root="../", refreshes=False
+        sent=sent, nearest=nearest, unseen=unseen, failure=failure, root="../", refreshes=False
     )
 
 

@@ -19,12 +19,14 @@ from blamerank.consumer.events import (
     parse_event,
 )
 from blamerank.consumer.incident_view import (
+    SUMMARY_SCHEMA,
     IncidentSummary,
     IncidentView,
     KeptViews,
     VerdictRef,
     lacks_baseline,
     summary_of,
+    verdict_history,
 )
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.settings import Settings
@@ -95,18 +97,16 @@ class Store:
             raise RedisTimeoutError("Redis took too long")
         return int(added)
 
-    async def confirm(self, name: str, root_cause: str, note: str | None) -> str:
-        """Record the cause of the incident with this id or alert id. Returns the incident's id."""
-        if not name:
-            raise BlamerankError("a verdict needs the id of an incident or an alert")
-        incident_id = (await self.find_incident(name))["id"]
-        fields = {
-            "incident_id": incident_id,
-            "root_cause": root_cause.strip(),
-            "note": note or None,
-        }
-        await self.append([parse_event({"type": "verdict", "ts": round(time.time(), 3)} | fields)])
-        return incident_id
+    async def confirm(
+        self, view: IncidentView, root_cause: str, note: str | None, withdrawn: bool = False
+    ) -> None:
+        """Append a verdict on an incident, or its withdrawal."""
+        # It must come after those that stand, even if they were dated by a clock that runs ahead.
+        ts = max([round(time.time(), 3), *(entry["ts"] for entry in verdict_history(view))])
+        fields = {"incident_id": view["id"], "root_cause": root_cause, "note": note or None}
+        await self.append(
+            [parse_event({"type": "verdict", "ts": ts, "withdrawn": withdrawn} | fields)]
+        )
 
     async def cursor(self) -> bytes:
         """The id of the last entry that was processed."""
@@ -142,8 +142,9 @@ class Store:
         """Of the stored incidents with these ids; by default of all, the latest first."""
         ids = await self._latest_ids(MAX_VIEWS) if ids is None else ids
         stored = await self.redis.hmget(self.keys.incident_summaries, ids) if ids else []
-        found = {i: orjson.loads(data) for i, data in zip(ids, stored, strict=True) if data}
-        # Views from an earlier release have no summary until they change, so each is read once.
+        loaded = map(orjson.loads, filter(None, stored))
+        found = {each["id"]: each for each in loaded if each["schema"] == SUMMARY_SCHEMA}
+        # Views from an earlier release lack such a summary until they change, so each is read once.
         unstored = self._unstored_summaries
         unread = [i for i in ids if i not in found and i not in unstored]
         for start in range(0, len(unread), _VIEWS_PER_READ):

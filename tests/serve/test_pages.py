@@ -4,7 +4,7 @@ import itertools
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from blamerank.consumer import recording
 from blamerank.consumer.events import Alert, Verdict
@@ -14,9 +14,8 @@ from blamerank.consumer.simulation.world import START, World, layered
 from blamerank.consumer.sources.config import SourcesConfig
 from tests.helpers import HOSTILE, send, write_recording
 from tests.serve import views
-from tests.servers import need, wait_for
-
-PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+from tests.serve.views import DESKTOP, PHONE
+from tests.servers import wait_for
 
 # What a reader can see of the first suspect: each name with whether any of it is cut off, and
 # for each chart the shares of its height that the claimed move and the drawn line take. A
@@ -52,30 +51,10 @@ MEASURE = """(html) => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = need("chromium", "chromium-browser", "google-chrome")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    login = {"username": "", "password": "t0ken"}
-    with browser.new_context(
-        viewport=PHONE, timezone_id="Asia/Tokyo", locale="en-GB", http_credentials=login
-    ) as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
-
-
 def assert_claims_can_be_checked(page, named_views):
     """The suspect and its path are whole on the first screen, and its charts show the move."""
     rendered = {
-        name: incident_page(view, served=True, takes_verdicts=True)
+        name: incident_page(view, root="../", takes_verdicts=True)
         for name, view in named_views.items()
     }
     page.set_content(next(iter(rendered.values())))
@@ -133,7 +112,7 @@ def test_a_page_shows_pods_conditions_logs_and_links_in_the_readers_zone(page):
         "is called by",
     ]
     assert "7% likely" in page.inner_text(".unexplained")
-    date, age = page.locator("header time").all_inner_texts()
+    date, age = page.locator(".meta time").all_inner_texts()
     assert (date, age.endswith("days ago")) == ("15 Nov 2023, 07:38 GMT+9", True)
 
     assert page.get_attribute("header a", "href") == "https://wiki.example.com/errors"
@@ -148,38 +127,11 @@ def test_a_page_shows_pods_conditions_logs_and_links_in_the_readers_zone(page):
     assert '"datasource":"loki"' in parse_qs(logs.query)["panes"][0]
 
 
-def test_a_verdict_is_given_corrected_and_found_after_a_restart(page, worker, client, prefix):
-    with worker(token="t0ken") as running:
-        send(client, prefix, [views.broken().events()])
-        wait_for(lambda: client.hlen(f"{prefix}:incidents"))
-        page.goto(running.http)
-        page.click("text=HighErrorRate on frontend")
-        page.click(".first >> text=This was the cause")
-        expect(page.locator(".verdict")).to_contain_text("Confirmed cause: payment")
-
-        page.fill("#verdict [name=root_cause]", "shiping")
-        page.fill("#verdict [name=note]", "The rate table")
-        page.click("text=Record the verdict")
-        expect(page.locator("h1")).to_have_text("Did you mean shipping?")
-        page.click("text=Record shipping")
-        expect(page.locator(".verdict")).to_contain_text("Confirmed cause: shipping")
-
-        running.kill()
-        running.start()
-        page.goto(f"{running.http}/incidents/a1")
-        verdict = page.locator(".verdict")
-        expect(verdict).to_contain_text("“The rate table” This overrules the lead below")
-        assert verdict.bounding_box()["y"] < page.locator(".first.overruled").bounding_box()["y"]
-        page.click("text=All incidents")
-        expect(page.locator(".incident")).to_contain_text("Confirmed cause: shipping not payment")
-        expect(page.locator("header")).to_contain_text("1 verdict, the first lead had the cause")
-
-
-def test_live_pages_refresh_and_the_list_filters_by_the_readers_day(page, worker, client, prefix):
+def test_live_pages_refresh_and_the_list_filters_by_the_readers_time(page, worker, client, prefix):
     page.clock.install()
     with worker() as running:
         page.goto(running.http)
-        assert "No incidents yet" in page.inner_text("body")
+        assert f"{running.http}/hooks/alertmanager" in page.inner_text("#rows")
         send(client, prefix, [views.broken().events()])
         wait_for(lambda: client.hlen(f"{prefix}:incidents"))
         page.clock.fast_forward(10_000)
@@ -197,11 +149,23 @@ def test_live_pages_refresh_and_the_list_filters_by_the_readers_day(page, worker
         assert story == ["Deploy", "Onset", "HighErrorRate", "First", "HighErrorRate", "Incident"]
 
         page.click("text=All incidents")
-        for day, rows in (("2023-11-15", 1), ("2023-11-14", 0)):  # it was the 14th in UTC
-            page.fill("[name=day]", day)
+        page.click("#filters summary")
+        for until, rows in (("2023-11-15T07:37", 0), ("2023-11-15T07:38", 1)):  # 22:38 in UTC
+            page.fill("[name=until]", until)
             with page.expect_navigation():
-                page.click("text=Filter")
+                page.click("text=Apply")
             assert page.locator(".incident").count() == rows
+        filtered = page.url
+        page.click("text=HighErrorRate on frontend")
+        page.click("text=All incidents")
+        assert parse_qs(urlsplit(page.url).query) == parse_qs(urlsplit(filtered).query)
+
+        page.fill("[name=alert]", "half typed")
+        send(client, prefix, [Verdict(START + 1520, "cart", "a1")])
+        wait_for(lambda: "Confirmed cause" in running.get("/incidents").text)
+        page.clock.fast_forward(10_000)
+        expect(page.locator(".incident")).to_contain_text("Confirmed cause: cart")
+        assert page.input_value("[name=alert]") == "half typed"
     page.clock.fast_forward(10_000)
     expect(page.locator("#stale")).to_be_visible()
 
@@ -232,6 +196,10 @@ def test_a_report_is_self_contained_has_its_verdict_and_shows_hostile_text_as_te
     assert page.inner_text(".first").count('<script>document.title="x"</script>') >= 3
     assert not {"\x1b", "\u202e"} & set(page.content())
     assert "Confirmed cause: s7" in page.inner_text(".verdict")
+    assert "A snapshot as of" in page.inner_text("header")
+    recorded = path.read_bytes()
+    assert "would overwrite" in cli("report", "--recording", path, "-o", path).stderr
+    assert path.read_bytes() == recorded
 
     terminal = cli(
         "replay", path, env={"FORCE_COLOR": "1", "NO_COLOR": "1", "COLUMNS": "400"}

@@ -7,6 +7,7 @@ import orjson
 import pytest
 
 from blamerank.consumer.events import Alert
+from blamerank.consumer.incident_view import summary_of
 from blamerank.consumer.serve.access import Access
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.simulation.world import START
@@ -37,6 +38,9 @@ def service(tmp_path_factory):
     ):
         old = views.released() | {"status": "closed", "closed": START + 1900, "opened": START}
         server.client.hset("b:incidents", old["id"], orjson.dumps(old))
+        stale = summary_of(old) | {"schema": 1}  # as release 0.2 stored it
+        del stale["alert_names"]
+        server.client.hset("b:incident-summaries", old["id"], orjson.dumps(stale))
         server.client.zadd("b:incident-order", {old["id"]: 1})
         flaps = [
             Alert(START + 1500 + n + end, f"flap/{n}", f"Flap{n}", f"disk{n}", status=status)
@@ -58,7 +62,10 @@ def test_the_list_has_open_incidents_first_and_reaches_every_other(service):
     assert pages[2][-1] == "HighErrorRate on web"
     assert len({title for page in pages for title in page}) == 122
     assert listed(state="open") == listed(service="FRONT") == pages[0][:1]
-    assert listed(day="2023-11-13") == []
+    assert listed(suspect="payment", alert="errorrate") == pages[0][:1]
+    assert listed(alert="flap120") == pages[0][1:2]
+    assert listed(day="2023-11-13") == listed(suspect="frontend", state="open") == []
+    assert listed(since="2023-11-14T23:41", offset=60) == [pages[0][0], pages[2][-1]]
 
 
 def test_summaries_are_read_without_views_once_the_old_ones_are_known(service, monkeypatch):
@@ -83,6 +90,9 @@ def test_an_alerts_id_leads_to_its_incident_under_any_prefix(service):
     ("path", "headers", "status", "advice"),
     [
         ("/incidents", {}, 401, "give the token as the password"),
+        ("/status", {}, 401, "give the token as the password"),
+        ("/ask?at=now", {}, 401, "give the token as the password"),
+        ("/p/b/ask", TOKEN, 200, "set <code>prometheus.url</code>"),
         ("/incidents/nothing", TOKEN, 404, 'href="../incidents"'),
         ("/p/b/no/such/page", TOKEN, 404, 'href="../../incidents"'),
         ("/incidents?day=tuesday", TOKEN, 400, "must be a date"),

@@ -11,6 +11,7 @@ from blamerank.consumer.recording import Player
 from blamerank.consumer.simulation.shop import CALLS
 from blamerank.consumer.simulation.world import START, World, layered
 
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 LONG = "payment-authorisation_AWS::ElasticLoadBalancing::internal.eu-central-1.example.com"
 
 

@@ -7,11 +7,12 @@ import msgspec
 
 from blamerank.consumer.engine.limits import MAX_PAST_INCIDENTS, MAX_VERDICTS, capped
 from blamerank.consumer.events import Verdict
-from blamerank.consumer.incident_view import VerdictRef
+from blamerank.consumer.incident_view import VerdictEntry, VerdictRef, verdict_entries
 
 HALF_LIFE_S = 30 * 86400.0
 _MIN_SIMILARITY = 0.3
 _MAX_SIMILAR = 3
+_MAX_EARLIER = 20  # verdicts of one incident
 # A verdict dated further ahead than this does not count yet.
 _SKEW_S = 86400.0
 
@@ -56,12 +57,20 @@ class History(msgspec.Struct):
             del self.incidents[next(spare)]
 
     def confirm(self, incident_id: str, verdict: Verdict) -> bool:
-        """Record it, unless it says nothing new or a later one already corrects it."""
-        ref = VerdictRef(ts=verdict.ts, root_cause=verdict.root_cause, note=capped(verdict.note))
-        earlier = self.verdicts.get(incident_id)
-        if earlier is not None and (earlier["ts"] > verdict.ts or earlier == ref):
+        """Record it, unless it is a repeat. One that is dated before the latest is only kept."""
+        entry = VerdictEntry(
+            ts=verdict.ts, root_cause=verdict.root_cause, note=capped(verdict.note)
+        )
+        if verdict.withdrawn:
+            entry["withdrawn"] = True
+        entries = verdict_entries(self.verdicts.get(incident_id))
+        if entry in entries and (entry == entries[-1] or entry["ts"] < entries[-1]["ts"]):
             return False
-        remember(self.verdicts, incident_id, ref, MAX_VERDICTS)
+        *earlier, last = sorted([*entries, entry], key=lambda each: each["ts"])
+        latest = VerdictRef(**last, earlier=earlier[-_MAX_EARLIER:])
+        if not earlier:
+            del latest["earlier"]
+        remember(self.verdicts, incident_id, latest, MAX_VERDICTS)
         return True
 
     def prior(self, now: float, fade: bool) -> dict[str, float]:
@@ -69,7 +78,7 @@ class History(msgspec.Struct):
         named: dict[str, float] = defaultdict(float)
         for verdict in self.verdicts.values():
             age_s = now - verdict["ts"]
-            if age_s >= -_SKEW_S:
+            if age_s >= -_SKEW_S and "withdrawn" not in verdict:
                 weight = 0.5 ** (max(age_s, 0.0) / HALF_LIFE_S) if fade else 1.0
                 named[verdict["root_cause"]] += weight
         total = sum(named.values())
@@ -83,6 +92,8 @@ class History(msgspec.Struct):
             return []
         found = []
         for past_id, verdict in self.verdicts.items():
+            if "withdrawn" in verdict:
+                continue
             if past := self.incidents.get(past_id):
                 ts = past.opened
                 similarity = len(signature & past.signature) / len(signature | past.signature)

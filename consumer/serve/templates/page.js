@@ -35,10 +35,9 @@ function localise() {
   }
 }
 
-// A reader who is typing, or copying a query, must not lose it.
-function isBusy() {
+function isTyping() {
   const typed = [...document.querySelectorAll("input")].some((i) => i.value !== i.defaultValue);
-  return typed || document.activeElement.matches("input, select") || !getSelection().isCollapsed;
+  return typed || document.activeElement.matches("input, select");
 }
 
 let shown = main().innerHTML;
@@ -52,19 +51,29 @@ async function refresh() {
   const page = new DOMParser().parseFromString(html, "text/html");
   const fresh = page.querySelector("main");
   document.getElementById("stale").hidden = fresh !== null;
-  if (!fresh || fresh.innerHTML === shown || isBusy()) return;
+  // A reader who is copying a query must not lose it.
+  if (!fresh || fresh.innerHTML === shown || !getSelection().isCollapsed) return;
+  document.title = page.title;
+  if (isTyping()) {
+    for (const part of fresh.querySelectorAll("[data-live]")) document.getElementById(part.id)?.replaceWith(part);
+    return;
+  }
   shown = fresh.innerHTML;
   const folds = new Map([...document.querySelectorAll("details")].map((d) => [d.id, d.open]));
   for (const fold of fresh.querySelectorAll("details")) fold.open = folds.get(fold.id) ?? fold.open;
   main().replaceWith(fresh);
-  document.title = page.title;
 }
 
 const update = () => refresh().then(localise);
 setInterval(update, REFRESH_MS);
 document.addEventListener("visibilitychange", update);
-// The list's day is the reader's day.
-document.addEventListener("submit", ({ target: { elements: { day, offset } } }) => {
-  if (day) offset.value = day.value ? -new Date(`${day.value}T12:00`).getTimezoneOffset() : "";
+// A time that is typed into a form is in the reader's zone.
+document.addEventListener("submit", ({ target }) => {
+  const typed = [...target.querySelectorAll("[type=datetime-local]")].find((input) => input.value);
+  if (target.offset) target.offset.value = typed ? -new Date(typed.value).getTimezoneOffset() : "";
 });
+for (const input of document.querySelectorAll("input[data-utc]")) {
+  const time = new Date(input.dataset.utc);
+  if (+time) input.value = new Date(time - 60000 * time.getTimezoneOffset()).toISOString().slice(0, 16);
+}
 localise();

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import structlog
 from redis.exceptions import OutOfMemoryError
 
+from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.engine.state.clock import HEARTBEAT
 from blamerank.consumer.events import Event, SourceStatus
 from blamerank.consumer.settings import Settings
@@ -82,6 +83,10 @@ class Leadership:
     @property
     def cursor(self) -> bytes:
         return self._processor.journal.at
+
+    @property
+    def engine(self) -> Engine:
+        return self._processor.journal.engine
 
     @property
     def busy(self) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import structlog
 
+from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.streams.connection import REDIS_ERRORS, Connection, will_pass
@@ -55,6 +56,11 @@ class Worker:
             prefix: "leader" if leadership.recovered else "recovering"
             for prefix, leadership in self._leaderships.items()
         }
+
+    def engine_of(self, prefix: str) -> Engine | None:
+        """If this worker leads the prefix. It may only be read on the engine's thread."""
+        leadership = self._leaderships.get(prefix)
+        return leadership.engine if leadership and leadership.recovered else None
 
     def hung(self) -> list[str]:
         """The prefixes whose loop has stopped turning. Waiting for Redis is no hang."""
