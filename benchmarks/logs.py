@@ -3,14 +3,17 @@
 With recordings as arguments, their log lines are used too: python -m benchmarks.logs FILE ...
 """
 
+import ast
 import gzip
 import random
+import re
 import sys
 import time
 import tracemalloc
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 
 import orjson
@@ -22,6 +25,7 @@ from blamerank.consumer.engine.state.logs import MAX_PODS, MAX_TEMPLATES, LogSto
 from blamerank.consumer.events import Log, parse_event
 from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs import lines, templates
+from blamerank.consumer.logs.masks import mask
 from blamerank.consumer.simulation.world import START
 from blamerank.consumer.text import format_time
 
@@ -39,6 +43,7 @@ _FORMATS = (
     'time={time} level=warn msg="{text}" trace={id}',
     "{time} ERROR 1 --- [exec-{n}] shop.web.Controller : {text}",
 )
+_LIBRARIES = ("cryptography", "httpx", "jwt", "mcp", "pydantic", "redis", "starlette")
 # drain3 masks nothing unless told to, and then makes a template of many an id.
 _ID_MASK = MaskingInstruction(r"\b[0-9a-f-]{32,36}\b|\d+", "*")
 
@@ -102,7 +107,7 @@ def compare(name: str, logs: list[Log]) -> None:
     best, found = dict.fromkeys(runs, float("inf")), {}
     for _ in range(3):
         for label, run in runs.items():
-            for cache in (lines._clean, lines._word_level, templates._shape_of, templates._word):
+            for cache in (lines._masked_line, templates._shape_of, templates._word):
                 cache.cache_clear()
             started = time.process_time()
             found[label] = run()
@@ -112,6 +117,24 @@ def compare(name: str, logs: list[Log]) -> None:
         ratio = best[label.replace("blamerank", "drain3")] / seconds
         speed = f"{len(read) / seconds:,.0f} lines/s, {ratio:.2f} times drain3"
         print(f"  {label}: {speed}, {found[label]} templates")
+
+
+def library_messages() -> list[str]:
+    """Texts that hold no secret, though many speak of one: what the libraries here raise."""
+    texts = set()
+    for package in _LIBRARIES:
+        for path in Path(str(import_module(package).__file__)).parent.rglob("*.py"):
+            raised = (n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.Raise))
+            for node in (node for statement in raised for node in ast.walk(statement)):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    texts.add(node.value)
+    # A placeholder after a secret's name is rightly masked.
+    return sorted(text for text in texts if " " in text.strip() and not re.search("[%{]", text))
+
+
+def over_masking(name: str, texts: list[str]) -> None:
+    changed = [text for text in texts if mask(text) != text]
+    print(f"masks change {len(changed):,} of {len(texts):,} {name}")
 
 
 def at_the_limit() -> None:
@@ -135,10 +158,13 @@ def at_the_limit() -> None:
 
 def main() -> None:
     compare("simulated", list(simulated(20_000)))
+    over_masking("error messages that hold no secret", library_messages())
     at_the_limit()
 
 
 if __name__ == "__main__":
     main()
     if sys.argv[1:]:
-        compare("recorded", list(recorded(sys.argv[1:])))
+        logs = list(recorded(sys.argv[1:]))
+        compare("recorded", logs)
+        over_masking("recorded lines", [log.message for log in logs])

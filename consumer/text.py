@@ -1,6 +1,7 @@
 """Outside text and numbers, made safe and short for prompts, terminals and pages."""
 
 import math
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,10 +10,19 @@ from urllib.parse import urlsplit
 
 import orjson
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
+
+
+def uncoloured(text: str) -> str:
+    """Without a terminal's colour codes."""
+    return _COLOUR.sub("", text)
+
 
 def printable(text: str) -> str:
-    """With a space for each control character and direction mark."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    """Without colours, and with a space for each other control character and direction mark."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " for c in uncoloured(text))
 
 
 def flatten(text: str, limit: int = 200) -> str:

@@ -13,7 +13,13 @@ _ADDRESS = re.compile(
 )
 _IP = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", re.I)
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1?")
-_PRIVATE = re.compile(r"\.(local|localdomain|internal|lan|consul|home\.arpa)$")
+_PRIVATE = re.compile(r"\.(svc|local|localdomain|internal|lan|consul|home\.arpa)$")
+# `db:5432`, `host='db', port=5432` and `"10.0.0.5", port 5432`; or a bare IP address after a cue.
+_ADDRESS_IN_TEXT = re.compile(
+    r"""(?<![\w.-])([\w.-]++|\[[0-9a-f:]++\])["')]*+(?::|,? port[= ])(\d{2,5})\b"""
+    r"""|\b(?:to|at|host|reach)[ ='"]++(\d++(?:\.\d++){3})(?!["']?(?::\d|,? port))"""
+)
+_DNS_PORT = "53"  # a failed look-up names the resolver, which did its job
 # Not every top-level domain: `cart.shop` and `web.eu` are likelier to end in a namespace.
 _PUBLIC = re.compile(
     r"([a-z0-9-]+\.)+(com|net|org|edu|gov|biz|io|co|ai|dev|app|cloud|tech|xyz|example"
@@ -38,6 +44,17 @@ def normal_address(text: str) -> str:
     host, port = split_address(text.lower())
     host = "localhost" if is_loopback(host) else f"[{host}]" if ":" in host else host
     return f"{host}:{port}" if port else host
+
+
+def addresses_in(line: str) -> list[str]:
+    """Each `host:port`, and each IP address that was to be reached, in a line of text."""
+    found = _ADDRESS_IN_TEXT.findall(line)
+    return [ip or f"{host}:{port}" for host, port, ip in found if port != _DNS_PORT]
+
+
+def is_private(host: str) -> bool:
+    """Whether its domain is one that only a cluster or a local network has."""
+    return bool(_PRIVATE.search(host))
 
 
 def is_loopback(host: str) -> bool:
@@ -66,7 +83,7 @@ def split_host(host: str, namespaces: Container[str | None] = ()) -> Workload | 
         return Workload(*labels[: labels.index("svc", 1)][-2:])
     if len(labels) <= 3 and labels[-1] in namespaces:
         return Workload(*labels[-2:])
-    if _PRIVATE.search(host):
+    if is_private(host):
         return Workload(labels[0])
     return Workload(*labels) if len(labels) <= 2 and not _PUBLIC.fullmatch(host) else None
 

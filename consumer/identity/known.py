@@ -4,7 +4,6 @@ Parsers cannot tell, as they know nothing of the system. They list their guesses
 the engine chooses here, from the log alone, so that a replay makes the same choice.
 """
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,16 +12,10 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from blamerank.consumer.events import Alert, Change, EntityKind
-from blamerank.consumer.identity import hosts
+from blamerank.consumer.identity import hosts, programs
 from blamerank.consumer.identity.names import NODE_PREFIX, folded, is_node, served_by
 from blamerank.consumer.text import flatten
 
-# `db:5432`, `host='db', port=5432` and `"10.0.0.5", port 5432`; or a bare IP address after a cue.
-_ADDRESS_IN_TEXT = re.compile(
-    r"""(?<![\w.-])([\w.-]++|\[[0-9a-f:]++\])["')]*+(?::|,? port[= ])(\d{2,5})\b"""
-    r"""|\b(?:to|at|host|reach)[ ='"]++(\d++(?:\.\d++){3})(?!["']?(?::\d|,? port))"""
-)
-_DNS_PORT = "53"  # a failed look-up names the resolver, which did its job
 _GUESSES_SHOWN = 4
 
 
@@ -60,10 +53,14 @@ class Known:
         return None
 
     def addressed_in(self, line: str) -> list[str]:
-        """The entities whose addresses, as sources reported them, stand in a line of text."""
-        found = _ADDRESS_IN_TEXT.findall(line) if self.addresses else ()
-        addresses = (ip or f"{host}:{port}" for host, port, ip in found if port != _DNS_PORT)
-        return list(filter(None, map(self._listening, addresses)))
+        """The entities that a log line points to without naming them.
+
+        They are those at the addresses in it; or else the datastore whose refusal it tells of.
+        """
+        addresses = hosts.addresses_in(line) if self.addresses else ()
+        if found := list(filter(None, map(self._listening, addresses))):
+            return found
+        return [name for it, name in self._running.items() if programs.is_refusal_by(line, it)]
 
     def resolve(self, name: str, namespace: str | None) -> str:
         """A name is bare in its home namespace, and `namespace/name` in any other."""
@@ -120,6 +117,20 @@ class Known:
     @cached_property
     def _workloads(self) -> list[str]:
         return sorted(name for name in self.services if not is_node(name))
+
+    @cached_property
+    def _running(self) -> dict[programs.Program, str]:
+        """The entity that is each program, by its name or its port, where there is only one."""
+        stores = {name for name, kind in self.kinds.items() if kind in ("datastore", "queue")}
+        ports = {(at.rpartition(":")[2], name) for at, name in self.addresses.items()}
+        running = {}
+        for program in programs.PROGRAMS:
+            found = {name for port, name in ports if port in program.ports and name in stores}
+            found |= {name for name in stores if programs.is_named_after(name, program)}
+            found = {name for name in found or program.names if name in self.services}
+            if len(found) == 1:
+                running[program] = found.pop()
+        return running
 
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:

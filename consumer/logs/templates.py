@@ -11,7 +11,7 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
-from blamerank.consumer.identity.hosts import is_outside
+from blamerank.consumer.identity.hosts import is_outside, is_private
 from blamerank.consumer.identity.names import POD_SUFFIX_IN_TEXT
 
 ANY = "<*>"
@@ -118,7 +118,7 @@ def _word(word: str) -> _Word:
             continue
         has_port = _PORT.match(lowered, found.end()) and not _SOURCE_FILE.search(name)
         assigned = previous in _CUES and before.rstrip("\"'\\").endswith("=")
-        is_host = in_url or has_port or assigned or ".svc" in name
+        is_host = in_url or has_port or assigned or is_private(name)
         if is_host:
             hosts.append(name)
         names.append(name.partition(".")[0] if is_host else name)

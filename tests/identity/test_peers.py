@@ -7,6 +7,7 @@ from blamerank.consumer.engine.state.peers import peers_of
 from blamerank.consumer.engine.state.system import System
 from blamerank.consumer.events import Edge, Log, Sample, SourceStatus
 from blamerank.consumer.identity.hosts import split_address, split_host
+from blamerank.consumer.identity.known import Known
 
 T0 = 1.8e9
 SOURCE = SourceStatus(
@@ -49,6 +50,11 @@ def system():
         ("connect ECONNREFUSED [::1]:5432", "db"),
         ('connection to server at "localhost" (127.0.0.1), port 5432 failed', "db"),
         ("connect ECONNREFUSED 127.0.0.1:6379", None),
+        ("psycopg.errors.QueryCanceled: canceling statement due to statement timeout", "db"),
+        ("pq: sorry, too many clients already", "db"),
+        ("dial tcp 10.9.9.9:5432: connection refused", "db"),
+        ("psycopg.errors.UniqueViolation: duplicate key value", None),
+        ("redis.exceptions.ConnectionError: Connection closed by server.", None),
         ("Connection to pg-1:6432 refused", "db"),
         ('upstream timed out, client: 1.2.3.4, upstream: "http://10.0.1.2:80/"', "cart"),
         ('upstream timed out, client: 1.2.3.4, host: "www.shop.com"', None),
@@ -59,6 +65,14 @@ def test_the_peer_of_a_line(line, expected):
     found.store(Log(T0, "checkout", line, "error"))
     [peer] = peers_of(found.cluster.logs.templates, found.known, found.layout.callees_of)
     assert peer.name == expected
+
+
+def test_a_refusal_names_a_datastore_by_its_program_only_if_there_is_one():
+    line = "OOM command not allowed when used memory > 'maxmemory'."
+    stores = dict.fromkeys(["cart-redis", "redis-sessions"], "datastore")
+    assert Known({"redis", "redis-exporter"}).addressed_in(line) == ["redis"]
+    assert Known({"cart-redis", "cart"}, kinds=stores).addressed_in(line) == ["cart-redis"]
+    assert Known(stores, kinds=stores).addressed_in(line) == []
 
 
 def test_kinds_and_addresses_outlast_a_checkpoint():

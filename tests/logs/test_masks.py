@@ -54,6 +54,36 @@ LEAKS = [
     '{{"log":"{{\\"msg\\":\\"bad\\",\\"error\\":\\"password={}\\"}}"}}',
     'level=error msg="login failed" err="token={}"',
     "pass\x1b[0mword={}",
+    "Command '['mysql', '-uroot', '-p{}', 'shop']' returned 1",
+    'exec ["pg_dump","--password","{}"] failed',
+    "Command ['curl', '-u', 'app:{}', 'http://cart'] failed",
+    "exec [redis-cli -a {} ping] failed",
+    "args=('redis-cli', '-a', '{}')",
+    "curl -uapp:{} http://cart failed",
+    "curl --user=app:{} http://cart failed",
+    "sshpass -p {} ssh db failed",
+    "docker login -u ci -p {} failed",
+    "Authorization: SSWS {}",
+    "Proxy-Authorization: sso-key app:{}",
+    'Authorization: Digest username="app", realm="shop", response="{}"',
+    "Authorization: AWS4-HMAC-SHA256 Credential={0}/s3, SignedHeaders=host, Signature={0}",
+    "login failed password=b'two {}'",
+    "headers [(b'host', b'cart'), (b'x-api-key', b'{}')]",
+    "form {{b'password': b'a {}'}}",
+    'Config {{ password: Some("a {}") }}',
+    'token: []byte("a {}")',
+    "SECRET_KEY_BASE={}",
+    "dbPass={}",
+    "DBPASS={}",
+    "passwordHash: {}",
+    'Parameters: {{"password_confirmation"=>"a {}"}}',
+    'env [{{"name":"DB_PASSWORD","value":"a {}"}}] refused',
+    'env [{{\\"name\\": \\"API_KEY\\", \\"value\\": \\"{}\\"}}] refused',
+    'env [{{"value":"{}","name":"DB_PASSWORD"}}] refused',
+    "env [{{Name:DB_PASSWORD Value:{} ValueFrom:nil}}] refused",
+    'attribute {{"key":"db.password","value":{{"stringValue":"{}"}}}} refused',
+    '{{"@t":"1","@l":"Error","@mt":"Login with {{Password}} failed","Password":"a {}"}}',
+    "word " * 178 + "password='" + "a " * 400 + "{}' failed",
 ]
 
 
@@ -75,6 +105,17 @@ def test_a_secret_is_gone_from_the_line(line):
         "Basic authentication failed; bearer token expired",
         "AbstractAutowireCapableBeanFactoryPostProcessor@27494e46 failed",
         "duplicate key: orders_pkey",
+        "cannot create session: too many open files",
+        "cannot open session: database is locked",
+        "call to auth: i/o timeout",
+        "fetch token: x509: certificate has expired",
+        "read secret: open /run/db: no such file",
+        "org.acme.OAuth2AuthorizationCodeGrantFilterV2Exception: denied",
+        "password_length=4 token_url=http://auth/token max_tokens_used=7 bypass=true",
+        'env [{"name":"DB_HOST","value":"db"}] refused',
+        "missing ['username', 'password', 'email']",
+        "mysql -h db -P 3306 -p shop; docker run -p 8080:80 cart",
+        "getty@tty1.service failed",
     ],
 )
 def test_a_line_without_a_secret_keeps_its_cause(line):
@@ -83,6 +124,7 @@ def test_a_line_without_a_secret_keeps_its_cause(line):
 
 def test_the_host_behind_credentials_is_kept():
     assert mask("postgres://app:pw@db.shop.svc:5432/x") == "postgres://***@db.shop.svc:5432/x"
+    assert mask("rabbit@mq-0.mq.shop.svc.cluster.local") == "***@mq-0.mq.shop.svc.cluster.local"
 
 
 PIECES = [*"=:@\"'\\ \n{}[]", "password", "token", "://", "a.io", "x1", "bearer ", "***", "cookie"]
@@ -109,12 +151,13 @@ def test_a_line_that_was_read_reads_the_same_again(line):
             "mysql ",
             "redis-cli ",
             "<password>",
+            *("authorization: a b=", 'value:"', "('a", "token={", "token=a(", "mongo -"),
         ),
     ],
 )
 def test_hostile_text_is_masked_in_linear_time(unit):
     """A quadratic pattern would take 256 times as long on 16 times the text."""
-    hints = " @tcp( private cookie authorization bearer basic token -- </ hooks eyj"
+    hints = " @tcp( private cookie authorization bearer basic token -- </ hooks eyj value ', pw"
 
     def cost(size):
         text, costs = unit * (size // len(unit)) + hints, []

@@ -142,6 +142,20 @@ def test_bad_records_are_a_partial_success_in_the_senders_own_format():
     assert partial.rejected_log_records == 2 and "service.name" in partial.error_message
 
 
+def test_a_failed_request_counts_although_it_is_logged_as_information():
+    lines = [f'10.0.0.9 - "GET /cart HTTP/1.1" {status} 0' for status in (200, 503)]
+    _, [[event]] = post((as_json([record(line, 9) for line in lines]), JSON))
+    assert (event.level, event.message) == ("error", lines[1])
+
+
+def test_lines_about_different_servers_are_not_folded_together():
+    lines = [
+        f"dial 127.0.0.1:{port} from 10.0.0.1:{40000 + n}" for n, port in enumerate([80, 81, 80])
+    ]
+    _, [events] = post((as_protobuf(lines), PROTOBUF))
+    assert [event.count for event in events] == [2, 1]
+
+
 def test_half_an_emoji_costs_neither_the_batch_nor_its_record():
     body = as_json([record("kept"), record("escape HALF"), record("bytes CUT")])
     body = body.replace(b"HALF", rb"\ud83d").replace(b"CUT", "\U0001f600".encode()[:2])

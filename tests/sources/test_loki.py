@@ -74,6 +74,21 @@ def test_lines_from_otlp_an_old_loki_and_kubernetes_events_each_find_their_servi
     ]
 
 
+def test_lokis_guesses_of_a_level_and_a_service_give_way(loki):
+    labels = {"container": "shop-cart-1", "service_name": "shop-cart-1", "compose_service": "cart"}
+    lines = [
+        ('E0102 15:04:05.000001 1 a.go:7] "Failed to get node info"', "info"),
+        ('INFO: 10.0.0.9:51234 - "GET /cart HTTP/1.1" 500', "info"),
+        ("could not read debug symbols", "debug"),
+        ("INFO retried 3 failed jobs", "info"),
+        ("GET /error.svg took 3 ms", "error"),
+    ]
+    for n, (line, level) in enumerate(lines):
+        loki.push(T0 + n, line, labels, detected_level=level)
+    found = [(event.service, event.ts - T0, event.level) for event in fetch(loki).events]
+    assert found == [("cart", n, "error") for n in range(3)]
+
+
 def test_pages_and_polls_count_each_line_once_even_when_times_are_equal(loki):
     for n in range(900):
         loki.push(T0 + n // 7, f"order {n} failed", pod(f"s{n % 9}"))
@@ -100,7 +115,7 @@ def test_a_flood_is_counted_and_hides_no_other_service(loki):
     loki.push(T0 + 55, "too many connections", pod("db"))
     poll = fetch(loki, page_lines=150)
     assert totals(poll.events) == {"web": 6000, "db": 2}
-    assert len(poll.events) == 6 and loki.requests < 12
+    assert len(poll.events) == 6 and loki.requests < 15
     assert poll.warnings == ("web floods the log: its lines are sampled",)
 
 

@@ -8,6 +8,7 @@ from blamerank.consumer.events import MAX_GUESSES, MAX_NAME_CHARS
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.identity.hosts import is_outside
 from blamerank.consumer.identity.names import TOOL_NAMESPACES, Workload, owner_of, workload_of_pod
+from blamerank.consumer.identity.programs import program_named
 from blamerank.consumer.sources.alerts import labels as table
 from blamerank.consumer.sources.alerts.labels import Row, Trust
 
@@ -31,11 +32,6 @@ _PURE_EXPORTER = re.compile("node[-_]exporter|blackbox")
 _PROXY = re.compile("haproxy|traefik|envoy|caddy|nginx|kong|varnish", re.I)
 _POD_ALERT = re.compile("Kube|Pod|Container|CPUThrottling")
 _NODE_ALERT = re.compile(r"(Kube|Kubernetes)?Node(?!J[sS])[A-Z_]|Kubelet|Host[A-Z]")
-_DATASTORE = re.compile(
-    "postgres(ql)?|pg(bouncer)?|mysql|maria(db)?|redis|valkey|mongo(db)?|kafka|rabbit(mq)?"
-    "|elastic(search)?|memcached",
-    re.I,
-)
 # With one of these, a controller is reporting on something other than itself.
 _RELAYED_LABELS = ("exported_pod", "dest_namespace", "sync_status", "health_status")
 _RELAYED_KINDS = {"HelmRelease", "Kustomization", "GitRepository", "OCIRepository", "HelmChart"}
@@ -107,7 +103,7 @@ class _Labels:
             or (scraped is not None and self._first("exported_namespace") not in (None, scraped))
         )
         self._from_proxy = bool(_PROXY.search(f"{self._name} {job}")) or "proxy" in labels
-        self._datastore = _DATASTORE.match(self._name) or _DATASTORE.match(job)
+        self._datastore = program_named(self._name) or program_named(job)
         # The label `namespace` of a central exporter or controller is its own.
         passed_on = self._described or job.startswith("kubernetes-")
         self._central = self._relayed or bool(_REPORTER.search(job) and not passed_on)
@@ -134,10 +130,8 @@ class _Labels:
                 yield self._reading(_OTHER_LABEL, value if value[0].isalpha() else "")
         if not (self._described or self._relayed):
             yield from self._behind(reporters)
-        if self._datastore:  # it often runs under the program's own name
-            program = self._datastore[0].lower()
-            for name in (program, program.replace("postgresql", "postgres")):
-                yield self._reading(_OTHER_LABEL, name)
+        for name in self._datastore.names if self._datastore else ():
+            yield self._reading(_OTHER_LABEL, name)
 
     def _for_this_alert(self, label: str, row: Row) -> Row:
         """The row, with the trust that the kind of alert gives it."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from blamerank.consumer.events import Log
+from blamerank.consumer.identity.hosts import addresses_in, is_anonymous, split_address
 from blamerank.consumer.logs.levels import SEVERITY, Level
 from blamerank.consumer.logs.lines import Line
 from blamerank.consumer.logs.templates import shape_of
@@ -25,12 +26,23 @@ MAX_EVENTS = 10_000
 _MAX_COUNT = 2**40
 # When this many of a service's lines were only counted, reading the rest is wasted work.
 _SWAMPED_LINES = 200
+_FIRST_CLIENT_PORT = 32_768  # Linux gives those from here on to the calling side
 _WORK_S, _PAUSE_S = 0.001, 0.001
 _Item = TypeVar("_Item")
 
 
 def is_trouble(line: Line) -> bool:
     return SEVERITY[line.level] >= SEVERITY["warning"] and bool(line.text)
+
+
+def _servers(text: str) -> tuple[str, ...]:
+    """The addresses that a shape does not tell apart, as `127.0.0.1:5432` and `127.0.0.1:6379`."""
+    found = map(split_address, addresses_in(text))
+    return tuple(
+        f"{host}:{port}"
+        for host, port in found
+        if is_anonymous(host) and int(port or 0) < _FIRST_CLIENT_PORT
+    )
 
 
 @dataclass(slots=True)
@@ -60,7 +72,7 @@ class Fold:
         # A name such as `shard-12` may be a service, though its number is not in the shape.
         names = tuple([name for name in shape.names if name[-1].isdigit() and len(name) < 24])
         alike = (owner, line.level, writer.origin, shape.text, shape.hosts)
-        key: Hashable = (alike, writer, names)
+        key: Hashable = (alike, writer, names, _servers(line.text))
         if key not in self._groups:
             size, crowded = self._sizes[owner], len(self._groups) >= _CROWDED_EVENTS
             if size >= (_FEW_EVENTS if crowded else _EXACT_EVENTS):

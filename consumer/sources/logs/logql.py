@@ -8,6 +8,17 @@ from collections.abc import Iterable
 ANCHORS = ("service_name", "namespace", "k8s_namespace_name", "app", "job", "container")
 
 _TROUBLE_LEVELS = "warn|warning|error|critical|fatal"
+_MILD_LEVELS = "trace|debug|info"
+# How formats mark trouble without a word for it: a letter, a number, a sign, or an HTTP status.
+_MARKS = (
+    r'\b[WEF]\d{4,8} |:\d\d[.,\d\sZ]* [WEF#][ /!]|^<\d+>|"level": ?[3456]\d?0\b|"s":"[WEF]"'
+    r'|[ "|] ?5\d\d[ |]| 5\d\d$|(?i:status|code)"?[:=] ?"?5\d\d\b'
+)
+# Loki takes the first name of a level anywhere in a line, as in "Failed to get node info".
+_MISJUDGED = (
+    rf"{_MARKS}|\b(WARN|WARNING|ERROR|FATAL|PANIC|CRITICAL)\b"
+    r"|(?i:^[^{=]*(fail|refused|unable|cannot|could not|timed out).*(trace|debug|info))"
+)
 # Wider than `levels.guess_level`, which has the last word. RE2 has no lookahead.
 TROUBLE_WORDS = (
     "(?i)err|warn|wrn|fatal|ftl|crit|emerg|severe|panic|segfault|segmentation|exception|traceback"
@@ -15,7 +26,7 @@ TROUBLE_WORDS = (
     "|unauthori|forbidden|no such|no route|no space|too many|out of memory|oom|killed|crash"
     "|exhausted|exceeded|deadlock|broken pipe|reset by peer|econn|enotfound|already in use"
     "|expired|deprecat|retrying|unhealthy|back-?off|invalid|not found"
-    r'|" 5\d\d |\b[WEF]\d{4} |"level": ?[456]0|"s":"[WEF]"'
+    f"|{_MARKS}"
 )
 _PHRASE = re.compile(r"\b[A-Za-z]{2,}+(?: [A-Za-z]{2,}+\b){0,7}")
 
@@ -24,15 +35,17 @@ def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)  # LogQL reads the same escapes
 
 
-def trouble_queries(selector: str) -> tuple[str, str]:
-    """Lines that Loki knows to be warnings or worse, and lines of no known level that may be.
+def trouble_queries(selector: str) -> tuple[str, ...]:
+    """Lines that Loki takes for warnings or worse; those of no known level that may be; and those
+    that it takes for mild, but that are marked as trouble.
 
-    No line matches both. Before Loki 3 there is no `detected_level`, and the second finds all.
+    No line matches two. Before Loki 3 there is no `detected_level`, and the second finds all.
     """
     return (
         f'{selector} | detected_level=~"(?i){_TROUBLE_LEVELS}"',
         f"{selector} |~ {literal(TROUBLE_WORDS)}"
-        f' | detected_level!~"(?i)trace|debug|info|{_TROUBLE_LEVELS}"',
+        f' | detected_level!~"(?i){_MILD_LEVELS}|{_TROUBLE_LEVELS}"',
+        f'{selector} |~ {literal(_MISJUDGED)} | detected_level=~"(?i){_MILD_LEVELS}"',
     )
 
 

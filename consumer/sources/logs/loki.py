@@ -4,6 +4,7 @@ A query returns a limited page of lines, which one flooding service can fill. Su
 left out of the following pages, so that the others are still read, and Loki counts its lines.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,8 +12,9 @@ from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import Event
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.identity.names import as_node, workload_of_pod
+from blamerank.consumer.logs.fields import fields_of
 from blamerank.consumer.logs.levels import named_level
-from blamerank.consumer.logs.lines import Line, fields_of, read_line, split_line, with_details
+from blamerank.consumer.logs.lines import Line, read_line
 from blamerank.consumer.logs.templates import shape_of
 from blamerank.consumer.sources.logs import logql
 from blamerank.consumer.sources.logs.config import LokiConfig
@@ -28,6 +30,7 @@ _MAX_PAGES = 4  # of one query in one poll
 _FLOOD_SHARE = 0.4  # of a full page
 _FLOOD_LABELS = ("k8s_deployment_name", "app", "service_name", "pod", "container", "job")
 _LEVEL_LABELS = ("severity_text", "level", "severity")
+_LEVEL_WORD = re.compile("err|warn|crit|fatal|panic", re.I)
 _EVENT_JOBS = ("kubernetes_events", "eventhandler", "kubernetes-events")
 
 
@@ -168,13 +171,13 @@ class LokiSource:
         labels = entry.labels
         if labels.get("job", "").endswith(_EVENT_JOBS):
             return _kubernetes_event(entry, self._names)
-        stated, text = split_line(entry.line)
         given = next((named_level(labels[key]) for key in _LEVEL_LABELS if key in labels), None)
         details = {key.replace("_", "."): value for key, value in labels.items() if "_" in key}
-        # Loki's own guess comes last: it calls any line an error that has the word in it.
-        line = read_line(
-            with_details(text, details), given or stated or labels.get("detected_level")
-        )
+        line = read_line(entry.line, given, details)
+        # Loki takes the first name of a level anywhere in a line, so it is believed only if the
+        # line has none: then the sender told it.
+        if line.level == "unknown" and not _LEVEL_WORD.search(entry.line):
+            line = line._replace(level=named_level(labels.get("detected_level")) or line.level)
         return writer_of(labels, self._names), line
 
     def _evidence(self, selector: str, entry: Entry, line: Line) -> str:

@@ -15,7 +15,7 @@ from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import mended_json
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.logs.levels import Level, named_level
-from blamerank.consumer.logs.lines import Line, read_line, split_line, with_details
+from blamerank.consumer.logs.lines import Line, may_report_trouble, read_line
 from blamerank.consumer.sources.logs.folding import Fold, is_trouble, paced
 from blamerank.consumer.sources.logs.writers import Writer, writer_of
 from blamerank.consumer.text import flatten
@@ -122,7 +122,8 @@ def _writer(data: Any, is_json: bool, names: Names) -> Writer | None:
 
 
 def _take(record: Any, writer: Writer | None, export: Export, now: float) -> None:
-    if (level := _level(record)) in ("debug", "info"):
+    level = _level(record)
+    if level == "debug" or (level == "info" and not _may_report_trouble(record)):
         return
     ts = (record.time_unix_nano or record.observed_time_unix_nano or 0) / 1e9
     ts = round(ts if 0 < ts < now else now, 3)
@@ -147,8 +148,13 @@ def _level(record: Any) -> Level | None:
 
 def _line(record: Any, level: Level | None) -> Line:
     body = _plain(record.body, 0) or record.event_name or ""
-    stated, text = split_line(body if isinstance(body, str) else orjson.dumps(body).decode())
-    return read_line(with_details(text, _fields(record.attributes)), level or stated)
+    text = body if isinstance(body, str) else orjson.dumps(body).decode()
+    return read_line(text, level, _fields(record.attributes))
+
+
+def _may_report_trouble(record: Any) -> bool:
+    """Most records are `info`, so their bodies are only glanced at."""
+    return may_report_trouble((record.body and record.body.string_value) or "")
 
 
 def _fields(pairs: Any, depth: int = 0) -> dict[str, Any]:
