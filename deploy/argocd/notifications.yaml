@@ -14,6 +14,14 @@ data:
     - when: app.status.operationState != nil and app.status.operationState.phase in ['Succeeded', 'Failed', 'Error']
       oncePer: app.status.operationState.startedAt
       send: [blamerank-sync]
+    # With waves or hooks, a sync runs until its workloads are healthy, which a bad one never is.
+    - when: >-
+        app.status.operationState != nil and app.status.operationState.phase == 'Running'
+        and app.status.operationState.syncResult != nil
+        and app.status.operationState.syncResult.resources != nil
+        and any(app.status.operationState.syncResult.resources,
+        {.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'Rollout'] and .hookPhase == 'Running'})
+      send: [blamerank-sync]
   template.blamerank-sync: |
     webhook:
       blamerank:

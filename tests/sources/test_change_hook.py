@@ -106,7 +106,8 @@ def test_the_shipped_argo_cd_template_gives_a_span_on_what_the_sync_changed():
         (Path(__file__).parents[2] / "deploy/argocd/notifications.yaml").read_text()
     )
     settings = {key: yaml.safe_load(text) for key, text in patch["data"].items()}
-    [trigger] = settings["trigger.on-blamerank-sync"]
+    trigger, under_way = settings["trigger.on-blamerank-sync"]
+    assert under_way["send"] == trigger["send"]
     template = settings[f"template.{trigger['send'][0]}"]["webhook"]["blamerank"]
     app = application(("Deployment/cart", "configured"), ("Deployment/web", "unchanged"))
 
@@ -125,6 +126,25 @@ def test_argo_cd_syncs_that_fail_prune_or_change_nothing():
     assert services(hook(application(syncResult={"revisions": [SHA]}))) == [["cart"]]
     assert hook(application(("Deployment/cart", "unchanged"))) == []
     assert hook(application(operation={"sync": {"dryRun": True}})) == []
+
+
+def test_argo_cd_workloads_count_only_if_the_sync_shows_that_they_changed():
+    cart, applied = ("Deployment/cart", "configured"), "serverside-applied"
+    for said in ("unchanged. Warning: the field is deprecated", "rolling update complete"):
+        assert services(hook(application(cart, ("StatefulSet/web", said)))) == [["cart"]]
+    alone = application(("Deployment/cart", applied), ("Service/cart", applied))
+    assert services(hook(alone)) == [["cart"]]
+    several = application(("Deployment/cart", applied), ("Deployment/web", applied))
+    assert services(hook(several)) == [[]]
+    assert services(hook(several), pushed("services/web/a.go")) == [["web"]]
+
+
+def test_an_argo_cd_sync_counts_while_it_waits_and_stays_one_change():
+    waves = [("Deployment/cart", "configured"), ("Deployment/web", "configured")]
+    running = [hook(application(*waves[:n], phase="Running", finishedAt=None)) for n in (1, 2)]
+    assert services(*running) == [["cart", "web"]]
+    [change] = seen(*running, hook(application(*waves, phase="Failed")))
+    assert change["started_at"] == THEN - 10
 
 
 def test_a_deployments_service_comes_from_its_payload_environment_repository_or_commit():

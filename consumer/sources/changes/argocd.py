@@ -1,10 +1,11 @@
-"""A finished sync of Argo CD: an Application, whole or as `deploy/argocd` sends it."""
+"""A sync of Argo CD: an Application, whole or as `deploy/argocd` sends it."""
 
+import re
 from typing import Any
 
 from blamerank.consumer.events import Change
 from blamerank.consumer.identity.aliases import Names
-from blamerank.consumer.sources.changes.objects import Applied, Touched, by_namespace
+from blamerank.consumer.sources.changes.objects import WORKLOADS, Applied, Touched, by_namespace
 from blamerank.consumer.sources.payload import (
     fingerprint,
     items,
@@ -16,6 +17,9 @@ from blamerank.consumer.sources.payload import (
 )
 
 _FAILED = ("Failed", "Error")
+# What `kubectl` said of a resource. Its warnings may follow.
+_CHANGED = re.compile(r"/\S+ (configured|created|replaced|pruned)\b|^pruned")
+_UNCHANGED = re.compile(r"/\S+ unchanged\b")
 
 
 def is_application(payload: Any) -> bool:
@@ -33,19 +37,23 @@ def parse_application(payload: dict[str, Any], names: Names, received: float) ->
     if not phase or mapping(operation.get("sync")).get("dryRun"):
         return []
     resources = [mapping(resource) for resource in items(result.get("resources"))]
-    found = by_namespace(map(_applied, filter(_was_changed, resources)), names)
+    destination = mapping(mapping(payload.get("spec")).get("destination"))
+    whole = Touched(names, short(destination.get("namespace"), 63))
+    changed = _changed(resources)
+    found = by_namespace(map(_applied, changed or ()), names)
+    if changed is None:  # the engine falls back on the services that the commit touched
+        found = [("deploy", whole)]
     if not resources and phase == "Succeeded":  # only the application's name is left to go by
-        destination = mapping(mapping(payload.get("spec")).get("destination"))
-        touched = Touched(names, short(destination.get("namespace"), 63))
-        touched.guess_release(name)
-        found = [("deploy", touched)]
+        whole.guess_release(name)
+        found = [("deploy", whole)]
 
     started, ts = moment(state.get("startedAt")), moment(state.get("finishedAt")) or received
     revision = short(result.get("revision") or [*items(result.get("revisions")), ""][0], 200)
+    stage = (phase, len(resources)) if phase == "Running" else phase  # each wave is reported
     return [
         touched.change(
             ts=ts,
-            id=f"argocd-{fingerprint(name, started, revision, phase, touched.namespace)}",
+            id=f"argocd-{fingerprint(name, started, revision, stage, touched.namespace)}",
             kind=kind,
             revision=revision,
             summary=f"Argo CD sync of {name}: {text(state.get('message')) or phase}"[:300],
@@ -59,11 +67,26 @@ def parse_application(payload: dict[str, Any], names: Names, received: float) ->
     ]
 
 
-def _was_changed(resource: dict[str, Any]) -> bool:
-    """A sync lists every resource of the application, with `kubectl`'s word for each."""
-    skipped = resource.get("status") in ("SyncFailed", "PruneSkipped")
-    unchanged = text(resource.get("message")).endswith("unchanged")
-    return bool(text(resource.get("name"))) and not (skipped or unchanged)
+def _changed(resources: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
+    """A sync lists every resource of the application. None if it does not show which changed.
+
+    Server-side apply says the same of all, and waves replace `kubectl`'s word with a health text.
+    """
+    changed, unsaid = [], []
+    for resource in resources:
+        message, status = text(resource.get("message")), resource.get("status")
+        if not text(resource.get("name")) or status in ("SyncFailed", "PruneSkipped"):
+            continue
+        if _UNCHANGED.search(message):
+            continue
+        if _CHANGED.search(message) or resource.get("hookPhase") == "Failed":
+            changed.append(resource)
+        else:
+            unsaid.append(resource)
+    if any(not resource.get("hookType") for resource in changed):  # hooks run at every sync
+        return changed
+    workloads = sum(text(resource.get("kind")) in WORKLOADS for resource in unsaid)
+    return None if workloads > 1 else changed + unsaid
 
 
 def _applied(resource: dict[str, Any]) -> Applied:

@@ -9,7 +9,7 @@ from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.identity.names import TOOL_NAMESPACES, owner_of, stems
 
 _MAX_GROUPS = 1000  # each is matched again at every ranking
-_WORKLOADS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout", "DeploymentConfig"}
+WORKLOADS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout", "DeploymentConfig"}
 # These run pods too, but a one-off migration or an umbrella chart is no service.
 _RUNNERS = {"CronJob", "Job", "HelmRelease"}
 # These watch or deliver workloads. Changing one changes nothing that serves a request.
@@ -74,13 +74,13 @@ def by_namespace(objects: Iterable[Applied], names: Names) -> list[tuple[ChangeK
         if kind == "HelmRelease" and namespace in TOOL_NAMESPACES:
             namespace = None
         touched = found.setdefault(namespace, Touched(names, namespace))
-        if kind in _WORKLOADS:
+        if kind in WORKLOADS:
             touched.add(name)
         elif kind == "HelmRelease":
             touched.guess_release(name)
         elif namespace is not None:
             touched.guess(name, owner_of(name), *stems(name))
-        if kind in _WORKLOADS or kind in _RUNNERS:
+        if kind in WORKLOADS or kind in _RUNNERS:
             deployed.add(namespace)
     if len(found) > 1 and None in found and None not in deployed:
         del found[None]  # cluster-wide objects come along with nearly every application
