@@ -5,7 +5,7 @@ import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
 
 from pydantic import Field, SecretStr, field_validator
@@ -15,9 +15,12 @@ from blamerank.consumer.engine.settings import EngineSettings, Lane, Profile
 from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.notify.config import NotifyConfig
 from blamerank.consumer.sources.config import SourcesConfig
-from blamerank.consumer.validation import validate
+from blamerank.consumer.validation import shaped, validate
 
 _ENV_PREFIX = "BLAMERANK_"
+_Prefixes = Annotated[
+    str, shaped(r"[^\s,/]+(,[^\s,/]+)*", "names without spaces or slashes, separated by commas")
+]
 
 
 def _data_dir() -> Path:
@@ -26,7 +29,7 @@ def _data_dir() -> Path:
 
 class Settings(SourcesConfig):
     redis: SecretStr | None = None
-    prefix: str = Field(default="blamerank", pattern=r"^[^\s,/]+(,[^\s,/]+)*$")
+    prefix: _Prefixes = "blamerank"
     prefixes: dict[str, SourcesConfig] = Field(default_factory=dict)
     listen: str | None = None  # HOST:PORT; a port alone is on loopback
     public_url: str | None = None  # where people reach the pages; it has no slash at its end

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from copy import deepcopy
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from blamerank.consumer.errors import BlamerankError
 
@@ -23,6 +23,20 @@ _SETTING_VALUES = {
     "listen": r"(.*:)?\d+$",
     "profile": r"(default|paper)$",
 }
+
+
+def shaped(pattern: str, expected: str) -> AfterValidator:
+    """For a text that must match a pattern. The message says so in words."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+Url = Annotated[str, shaped(r"https?://[^/].*", "an address that begins with http:// or https://")]
 
 
 def validate(model: type[Model], data: dict[str, Any]) -> Model:

@@ -38,6 +38,20 @@ def test_one_value_is_read_where_a_list_is_wanted(load):
     assert settings.notify[0].labels == {"tier": ("1",), "page": ("true",)}
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('[[notify]]\nname = "On call"\ntype = "ntfy"\nurl = "http://h/t"', "no space"),
+        ('prefix = "my shop"', "without spaces"),
+        ('prometheus = "prometheus:9090"', "begins with http://"),
+        ('[loki]\nurl = "http://h"\nselector = "app=cart"', "stream selector"),
+    ],
+)
+def test_a_text_of_the_wrong_shape_is_refused_in_words(load, text, words):
+    with pytest.raises(BlamerankError, match=words):
+        load(text)
+
+
 def test_prefixes_may_be_a_list(load):
     assert load('prefix = ["eu", "us"]').served == ["eu", "us"]
 

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr
 
 from blamerank.consumer.leads import Confidence
+from blamerank.consumer.validation import shaped
 
 TargetType = Literal["slack", "discord", "ntfy", "grafana", "webhook"]
+_Name = Annotated[
+    str, shaped(r"[\w.-]{1,64}", "up to 64 letters, digits, `.`, `-` or `_`; no space")
+]
 
 
 def _lower_case(value: Any) -> Any:
@@ -20,7 +24,7 @@ class NotifyConfig(BaseModel):
 
     type: Annotated[TargetType, BeforeValidator(_lower_case)]
     url: SecretStr  # most chat URLs are their own password
-    name: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+    name: _Name | None = None
     token: SecretStr | None = None  # sent as a bearer token
     secret: SecretStr | None = None  # signs a `webhook`
     send_resolved: bool = True

@@ -28,6 +28,7 @@ TIMEOUT_S = 10.0  # for a whole attempt
 _LONGEST_RETRY_AFTER_S = 3600.0
 _ANSWER_BYTES = 2048
 _BAD_MESSAGE = (400, 413, 415, 422)
+_SLACK_ERROR = re.compile(rb'\s*\{\s*"ok"\s*:\s*false')  # its Web API sends this with a 200
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -70,7 +71,7 @@ class Target:
                 asyncio.timeout(TIMEOUT_S),
                 client.stream("POST", post.url, content=body, headers=headers) as response,
             ):
-                if response.is_success:
+                if response.is_success and self.config.type != "slack":
                     return
                 async for chunk in response.aiter_raw():
                     if len(answer := answer + chunk) >= _ANSWER_BYTES:
@@ -80,7 +81,7 @@ class Target:
                 silent = isinstance(error, TimeoutError)
                 problem = f"no answer in {TIMEOUT_S:.0f} s" if silent else _cause(error)
                 raise DeliveryError(f"{self._url.host}: {self._redacted(problem)}") from None
-        if not response.is_success:
+        if not response.is_success or _SLACK_ERROR.match(answer):
             said = self._redacted(answer[:_ANSWER_BYTES].decode(errors="replace"))
             raise DeliveryError(
                 f"{self._url.host} answered {response.status_code}" + (f": {said}" if said else ""),

@@ -7,9 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 from blamerank.consumer.identity.aliases import NamesConfig
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.server_config import ServerConfig
+from blamerank.consumer.validation import Url
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
-Url = Annotated[str, Field(pattern=r"^https?://[^/]")]
 
 
 class _Section(BaseModel):

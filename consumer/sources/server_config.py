@@ -1,15 +1,16 @@
 """The settings of any HTTP server that is polled."""
 
 from pathlib import Path
-from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
+
+from blamerank.consumer.validation import Url
 
 
 class ServerConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    url: Annotated[str, Field(pattern=r"^https?://[^/]")]
+    url: Url
     tenant: str | None = None
     token: SecretStr | None = None
     username: str | None = None

@@ -8,6 +8,7 @@ from blamerank.consumer.logs.lines import MAX_TEXT_CHARS, excerpt, read_line
 from blamerank.consumer.logs.templates import shape_of
 from blamerank.consumer.sources.logs.folding import is_trouble
 from blamerank.consumer.sources.logs.logql import TROUBLE_WORDS
+from blamerank.consumer.text import flatten
 
 MISREAD = Path(__file__).parents[3] / "shared" / "misjudged" / "lines.jsonl"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    pay()\nOSError: full'
@@ -157,6 +158,10 @@ def test_a_python_traceback_keeps_all_of_a_message_of_several_lines_once():
     attributes = {"exception.message": message, "exception.stacktrace": stack}
     found = read_line(f"cannot pay\n{stack}", "error", attributes)
     assert found.text == 'cannot pay RpcError: <RpcError: details = "db is full" >'
+
+
+def test_colour_codes_leave_nothing_behind_in_any_text():
+    assert flatten("\x1b[1;32mRaise the pool size\x1b[0m") == "Raise the pool size"
 
 
 def test_a_given_level_wins_unless_it_says_nothing():

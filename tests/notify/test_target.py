@@ -80,6 +80,10 @@ def test_only_an_objection_to_the_message_itself_is_a_refusal(status, refused):
     assert failure(status).refused == refused
 
 
+def test_slacks_error_is_a_failure_although_its_status_is_200():
+    assert "no_text" in str(failure((200, {}, b'{"ok":false,"error":"no_text"}')))
+
+
 def test_a_redirect_is_a_failure_and_is_not_followed():
     assert "answered 302" in str(failure((302, {"Location": "/login"}, b"")))
 

@@ -212,3 +212,15 @@ def test_import_joins_panels_and_prints_what_it_took_each_column_for(cli, tmp_pa
     assert (events[2]["service"], events[2]["kpis"]) == ("cart", {"cpu": 2, "latency_mean": 0.04})
     for expected in ("'web': cpu of web", "'Cart': latency_mean of cart", "no column: db"):
         assert expected in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"time,service,cpu\n{START},total,1\nTotal,,7\nAverage:,,3\n",
+        f"service,time,cpu\ntotal,{START},1\nGrand total,,7\n",
+    ],
+)
+def test_a_row_of_totals_is_skipped_with_a_note(read, text):
+    export = read(text)
+    assert values(export) == {"total cpu": 1} and "skipped line 3" in export.notes[0]

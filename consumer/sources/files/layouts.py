@@ -27,6 +27,9 @@ _TIME = re.compile(
     re.I,
 )
 _ROW_NUMBER = re.compile(r"|#|index|id|row|no\.?|unnamed: \d+", re.I)
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|count):?", re.I
+)
 _SUBJECT = re.compile(
     r"service([_ .]?name)?|app(lication)?|workload|deployment|pod|container|job|name|host|node"
     rf"|instance|{'|'.join((*METRIC_LABELS, *legends.CALLEE_LABELS))}",
@@ -55,13 +58,15 @@ class Layout:
     """`notes` says how the times were read, and which columns were skipped."""
 
     def __init__(self, table: Table, zone: tzinfo | None) -> None:
+        self.notes = list[str]()
+        table = self._without_totals(table)
         if not table.rows:
             raise InvalidEventError("there are no rows under the header")
         # Capitals throughout are a style of the header, and no part of any name.
         named = [name for name in table.header if name and not _TIME.fullmatch(name)]
         if "".join(table.header).isupper() or all(" " in n and n.istitle() for n in named):
             table = table._replace(header=[name.lower() for name in table.header])
-        self._table, self.notes = table, list[str]()
+        self._table = table
         header = table.header
         clocks = [at for at, name in enumerate(header) if _TIME.fullmatch(name)]
         others = [at for at in range(len(header)) if at not in clocks]
@@ -87,6 +92,19 @@ class Layout:
             self.notes.append(f"{repeated} rows repeat an earlier time; the later values are kept")
         pairs = zip(self._numbers, found, strict=True)
         return [self._series(header[at], legend, at, rows) for at, legend in pairs]
+
+    def _without_totals(self, table: Table) -> Table:
+        """A spreadsheet's summary row has a word, or nothing, where the others have a time."""
+        clocks = [at for at, name in enumerate(table.header) if _TIME.fullmatch(name)]
+        kept = table._replace(rows=[], lines=[])
+        for row, line in zip(table.rows, table.lines, strict=True):
+            word = next(filter(None, row))
+            if _SUMMARY.fullmatch(word) and all(row[at] in ("", word) for at in clocks):
+                self.notes.append(f"skipped line {line}: {word!r} sums up the other rows")
+            else:
+                kept.rows.append(row)
+                kept.lines.append(line)
+        return kept
 
     def _is_long(self) -> bool:
         """Whether the rows, and not the headers, say whose the values are."""
