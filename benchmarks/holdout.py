@@ -21,10 +21,8 @@ from blamerank.consumer.evaluation.metrics import accuracy, calibration, positio
 from blamerank.consumer.evaluation.suites import Label, find_suites
 from blamerank.consumer.evaluation.trials import run_suite
 from blamerank.scoring.compiled import Floats
-from blamerank.scoring.default import DefaultRanker, Observed
-from blamerank.scoring.parameters.cluster import CLUSTER_STEPS, ClusterParameters
-from blamerank.scoring.parameters.metrics import Parameters
-from blamerank.scoring.probability import CONFIDENCE_FROM
+from blamerank.scoring.parameters.metrics import STEPS, Parameters
+from blamerank.scoring.rank import DefaultRanker, Observed
 from blamerank.scoring.ranker import RankerInput
 from blamerank.scoring.signals import FLOOR, ZERO
 
@@ -42,11 +40,6 @@ class Incident(NamedTuple):
     names: list[str]
     inputs: RankerInput
     cause: str
-
-
-class Draw(NamedTuple):
-    metrics: Parameters
-    cluster: ClusterParameters
 
 
 def load(sources: list[list[Path]]) -> list[Incident]:
@@ -74,13 +67,12 @@ def varied(values: dict[str, float], rng: np.random.Generator) -> dict[str, floa
     }
 
 
-def draw(rng: np.random.Generator) -> Draw:
-    cluster = {k: v for k, v in ClusterParameters()._asdict().items() if k not in CLUSTER_STEPS}
+def draw(rng: np.random.Generator) -> Parameters:
+    """The switches of ablations, and what the confidences mean, stay as they are."""
+    fixed = {"medium", "high", *(step for step, values in STEPS.items() if step in values)}
     floors, zeros = SPREAD ** rng.uniform(-1.0, 1.0, (2, len(FLOOR)))
-    metrics = Parameters(floors=FLOOR * floors, zeros=ZERO * zeros)
-    return Draw(
-        metrics.changed(**varied(metrics.values(), rng)), ClusterParameters(**varied(cluster, rng))
-    )
+    table = Parameters(floors=FLOOR * floors, zeros=ZERO * zeros)
+    return table.changed(**varied({k: v for k, v in table.values().items() if k not in fixed}, rng))
 
 
 def outcomes(
@@ -94,22 +86,21 @@ def outcomes(
         )
         best = best_services(ranking.score, ranking.eligible, incident.names, SHOWN)
         place = position(incident.cause, [incident.names[suspect] for suspect in best])
+        assert ranking.probability is not None
         rows.append((place, ranking.probability[best[0]] if best else 0.0))
     return np.array(rows).T
 
 
 def calibrated(
-    chosen: Draw, incidents: list[Incident], training: Floats
+    chosen: Parameters, incidents: list[Incident], training: Floats
 ) -> tuple[dict[str, float], Floats]:
     """The calibration with the best Brier score on the `training` incidents, and its outcomes."""
-    ranker = DefaultRanker(*chosen)
+    ranker = DefaultRanker(chosen)
     measured = [ranker.measure(incident.inputs) for incident in incidents]
     fits = []
     for values in product(*CALIBRATIONS.values()):
         named = dict(zip(CALIBRATIONS, values, strict=True))
-        found = outcomes(
-            DefaultRanker(chosen.metrics.changed(**named), chosen.cluster), incidents, measured
-        )
+        found = outcomes(DefaultRanker(chosen.changed(**named)), incidents, measured)
         fits.append((float((training * ((found[0] == 1) - found[1]) ** 2).sum()), named, found))
     return min(fits, key=lambda fit: fit[0])[1:]
 
@@ -122,7 +113,7 @@ def report(title: str, found: Floats, suites: list[str]) -> None:
         ("mean", list(of_suite.values())),
     ]:
         print("  {}: AC@1 {ac1:.3f}, AC@3 {ac3:.3f}".format(name, **accuracy(places)))
-    right, high = found[0] == 1, found[1] >= CONFIDENCE_FROM[-1]
+    right, high = found[0] == 1, found[1] >= Parameters().calibration.high
     summary = calibration(found[1], right)
     print(f"  high: {high.sum()} of {len(high)} incidents, {right[high].mean():.3f} right")
     print(f"  expected calibration error: {summary['error']:.3f}")
@@ -144,9 +135,9 @@ def main(sources: list[list[Path]]) -> None:
 
     # The shipped constants have seen every source, so they are not among the draws.
     draws = [draw(rng) for _ in range(DRAWS)]
-    places = np.array([outcomes(DefaultRanker(*d), incidents)[0] for d in draws])
+    places = np.array([outcomes(DefaultRanker(d), incidents)[0] for d in draws])
     held_out, recalibrated = np.zeros((2, 2, len(incidents)))
-    shipped = Draw(Parameters(), ClusterParameters())
+    shipped = Parameters()
     for held in range(len(sources)):
         training, left_out = 1.0 * (source != held), source == held
         chosen = draws[int((weight * training / places).sum(axis=1).argmax())]

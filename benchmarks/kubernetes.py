@@ -16,7 +16,7 @@ from blamerank.consumer.events import Alert, Event
 from blamerank.consumer.simulation.cluster import SimulatedCluster
 from blamerank.consumer.simulation.outages import OUTAGES, leak_until_killed
 from blamerank.consumer.simulation.world import layered
-from blamerank.scoring.default import DefaultRanker
+from blamerank.scoring.rank import DefaultRanker
 
 # Other seeds than those on which the rules were developed.
 SEEDS = range(2000, 2100)
@@ -52,7 +52,7 @@ def cost(services: int = 1000) -> None:
         ranker.rank(inputs, ranker.measure(inputs))
         without.append(time.process_time() - started)
         started = time.process_time()
-        view_of(snapshot.layout, system.known, snapshot.names, alert.ts, alert.ts)
+        view_of(snapshot.layout, system.windows, system.known, snapshot.names, alert.ts, alert.ts)
         ranker.rank(snapshot.inputs, ranker.measure(snapshot.inputs))
         extra.append(time.process_time() - started - without[-1])
     print(f"ranking the series: {median(without) * 1e3:.1f} ms")

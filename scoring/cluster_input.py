@@ -1,13 +1,12 @@
 """What a ranker is told of pods, nodes, conditions and logs. Names stay outside.
 
-Services and nodes are indices among the suspects. Times are seconds relative to now.
+Entities are indices, and `facts.NONE` stands for no pod, node or service. Times are seconds
+relative to now.
 """
 
 from typing import NamedTuple
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
-
-NONE = -1  # in place of a pod, node or service
 
 # What a condition says, whatever its reason is called.
 DOWN = 0  # a service has nothing to answer with, or a node is lost
@@ -30,14 +29,19 @@ class Pods(NamedTuple):
     sampled: Flags  # false if only conditions or logs tell of it
 
 
-class PodSeries(NamedTuple):
-    """One item per pod and KPI of which more is worse. A `group` is one KPI of one service."""
+class PartSeries(NamedTuple):
+    """One item per KPI of an instance, a version or an operation. `group` joins the siblings."""
 
-    pod: Ints
+    part: Ints  # for instances, the place in `Pods`
+    entity: Ints
+    born: Floats  # as in `Pods`
     kind: Ints
     group: Ints
     recent: Floats  # [series, sample], oldest first; NaN where it has none
     baseline: Floats  # [series, sample], spread over the time before the alert
+
+
+INSTANCES, VERSIONS, OPERATIONS = range(3)  # the places in `ClusterInput.parts`
 
 
 class Conditions(NamedTuple):
@@ -72,9 +76,13 @@ class Logs(NamedTuple):
 
 
 class ClusterInput(NamedTuple):
-    is_node: Flags  # per suspect
-    is_store: Flags  # per suspect: others read from it
+    is_node: Flags  # per entity
+    is_store: Flags  # per entity: others read from it
     pods: Pods
-    series: PodSeries
+    parts: dict[int, PartSeries]  # always has the instances
     conditions: Conditions
     logs: Logs
+
+    @property
+    def pod_series(self) -> PartSeries:
+        return self.parts[INSTANCES]

@@ -27,6 +27,14 @@ def min_by(groups: Ints, values: Floats, size: int) -> Floats:
     return smallest
 
 
+def best_by(groups: Ints, values: Floats, size: int) -> Ints:
+    """The place of each group's largest value above 0, the first of equals; -1 if it has none."""
+    best = np.full(size, -1)
+    places = np.flatnonzero((values == max_by(groups, values, size)[groups]) & (values > 0.0))[::-1]
+    best[groups[places]] = places
+    return best
+
+
 def quantile_by(groups: Ints, values: Floats, size: int, share: float) -> Floats:
     """The value that `share` of each group's others lie below, rounded down. NaN is left out."""
     known = ~np.isnan(values)

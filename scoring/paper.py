@@ -7,6 +7,9 @@ import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints, kernel
 from blamerank.scoring.detect.sweep import MIN_SIDE, robust_shift, sweep
+from blamerank.scoring.facts import facts_of, joined
+from blamerank.scoring.ledger import Ledger
+from blamerank.scoring.priors.changes import change_facts
 from blamerank.scoring.priors.pagerank import pagerank
 from blamerank.scoring.propagate.paths import depths
 from blamerank.scoring.ranker import Changes, RankerInput, Ranking, Series, Shifts
@@ -31,8 +34,7 @@ _WEIGHTS: dict[tuple[bool, bool], dict[str, float]] = {
 
 
 class PaperRanker:
-    groups_alerts = False
-    fades_history = False
+    is_reference = True
 
     def __init__(self) -> None:
         self.kernels: tuple[Any, ...] = (pagerank, change_ramp, _edge_errors, _shifts)
@@ -70,22 +72,20 @@ def rank(inputs: RankerInput, shadow: Collection[str] = ()) -> Ranking:
     terms = {"topo": topo, "tele": tele, "hist": inputs.history, "chg": chg, "baro": baro}
     with_chg = bool(chg[eligible].any()) and "chg" not in shadow
     moved = shifts.strength.any()
+    # Its score is a blend of terms, so the facts are only shown, and add nothing.
+    shifted = facts_of(
+        "shift", np.flatnonzero(shifts.strength), entity=series.service, **shifts._asdict()
+    )
+    facts = joined([shifted, change_facts(inputs.changes)])
     return Ranking(
         score=blend(terms, with_chg, swept and "baro" not in shadow),
         eligible=eligible,
         confidence=np.zeros(graph.size, np.int64),
         terms=terms,
-        shifts=shifts,
-        blamed=series.service,
-        recurring=np.zeros(graph.size, np.bool_),
-        silent=np.full(graph.size, np.inf),
+        ledger=Ledger(facts, graph.size),
         supported=errors > 0.0,
         onset=float(shifts.onset[shifts.strength.argmax()]) if moved else np.nan,
         status="ranked" if eligible.any() else "no_data",
-        probability=np.zeros(graph.size),
-        outside=False,
-        cluster=None,
-        step_s=0.0,
     )
 
 
@@ -147,5 +147,4 @@ def _shifts(series: Series, eligible: Flags) -> tuple[Shifts, bool]:
         if split >= 0:
             strength[i], before[i], after[i] = robust_shift(series.values[start:end], split)
             onset[i] = series.times[start + split]
-    never = np.zeros(count, np.bool_)
-    return Shifts(strength, before, after, onset, never, never), swept
+    return Shifts(strength, before, after, onset), swept

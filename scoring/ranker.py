@@ -1,10 +1,11 @@
-"""What a ranker is given, and what it returns. Services are indices; names stay outside."""
+"""What a ranker is given, and what it returns. Entities are indices; names stay outside."""
 
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple, Protocol
 
 from blamerank.scoring.cluster_input import ClusterInput
 from blamerank.scoring.compiled import Flags, Floats, Ints
+from blamerank.scoring.ledger import Ledger
 
 
 class Graph(NamedTuple):
@@ -46,6 +47,14 @@ class Changes(NamedTuple):
     start: Floats
 
 
+class Alerts(NamedTuple):
+    """Those that are firing, the one to answer among them. `kind` is the KPI's, or `NO_KIND`."""
+
+    entity: Ints
+    began: Floats
+    kind: Ints
+
+
 class RankerInput(NamedTuple):
     """The system when an alert arrives. `began` is when the alert started, relative to now."""
 
@@ -57,6 +66,8 @@ class RankerInput(NamedTuple):
     family: int
     began: float
     cluster: ClusterInput | None = None
+    limits: Floats | None = None  # per series: the most that it can reach, or NaN
+    alerts: Alerts | None = None
 
 
 class Shifts(NamedTuple):
@@ -66,36 +77,32 @@ class Shifts(NamedTuple):
     before: Floats
     after: Floats
     onset: Floats
-    recurring: Flags
-    intermittent: Flags  # it comes and goes; `after` is the level of the pulses
 
 
 class Ranking(NamedTuple):
-    """Per service unless said. `confidence` is 0, 1 or 2 for low, medium or high."""
+    """Per entity unless said. `confidence` is 0, 1 or 2 for low, medium or high."""
 
     score: Floats
     eligible: Flags
     confidence: Ints
     terms: dict[str, Floats]
-    shifts: Shifts
-    blamed: Ints  # per series: the service it is evidence against
-    recurring: Flags  # nearly all that moved does so on other days too
-    silent: Floats  # when it stopped reporting, or infinity
+    ledger: Ledger  # the facts, and what each added to which score
     supported: Flags  # per edge: an anomaly crosses it
-    onset: float  # NaN when nothing moved
+    onset: float  # of the incident; NaN when nothing moved
     status: Literal["ranked", "no_anomaly", "no_data"]
-    probability: Floats  # that it is the cause; the rest, up to 1, is for a cause that is not seen
-    outside: bool  # traffic fell at the entry, so the cause lies before the system
-    cluster: Any  # the default ranker's `ClusterEvidence`, else None
-    step_s: float  # the usual time between samples; 0 if the ranker does not need it
+    # A profile may leave out the rest.
+    probability: Floats | None = None  # what they leave of 1 is for a cause that is not seen
+    recurring: Flags | None = None  # nearly all that moved does so on other days too
+    sick: Flags | None = None  # per pod: it has trouble of its own
+    outside: bool = False  # traffic fell at the entry, so the cause lies before the system
+    step_s: float = 0.0  # the usual time between samples
 
 
 class Ranker(Protocol):
-    """A profile. Measuring is the costly part, and its result serves for any set of symptoms."""
+    """A profile. Measuring is the costly part, and depends on neither symptoms nor family."""
 
-    groups_alerts: bool  # whether alerts are ranked together, and their leads revised
-    fades_history: bool  # whether old verdicts count for less
-
+    # A reference takes each alert alone and the data as it is, and revises no lead.
+    is_reference: bool
     kernels: tuple[Any, ...]  # those it compiles
 
     def measure(self, inputs: RankerInput) -> Any: ...

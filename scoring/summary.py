@@ -1,44 +1,100 @@
-"""What a lead says beside its scores: what recurs, what came from outside, which hops hold."""
+"""What a ranking says of the incident as a whole: whether anything moved, when, and along what."""
+
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from blamerank.scoring.compiled import Flags, Ints
-from blamerank.scoring.grouped import max_by
-from blamerank.scoring.measure import Measurement
-from blamerank.scoring.propagate.blame import Blame
-from blamerank.scoring.propagate.explain import Explanation
-from blamerank.scoring.ranker import Graph
-from blamerank.scoring.signals import DROP, FAILING
+from blamerank.scoring.compiled import Flags
+from blamerank.scoring.facts import CONTEXT, REASONS
+from blamerank.scoring.grouped import max_by, sum_by
+from blamerank.scoring.ledger import Ledger
+from blamerank.scoring.parameters.metrics import Parameters
+from blamerank.scoring.parameters.roles import NOTABLE
+from blamerank.scoring.propagate.scene import Scene
+from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES
+
+# The discounts that doubt whether a fact shows a fault at all, and not just whose fault it is.
+_DOUBTS = [
+    REASONS.index(reason)
+    for reason in (
+        *("noise", "few_calls", "more_traffic", "untimely", "routine"),
+        *("repeats", "other_kind", "not_the_node"),
+    )
+]
 
 
-def recurring_services(seen: Measurement, blamed: Ints) -> Flags:
-    """The services with a shift that is usual at this hour, and no stronger one that is not."""
-    shifts, size = seen.shifts, len(seen.silent)
-    if not shifts.recurring.any():
-        return np.zeros(size, np.bool_)
-    usual = max_by(blamed, shifts.strength * shifts.recurring, size)
-    unusual = max_by(blamed, shifts.strength * ~shifts.recurring, size)
-    recurring: Flags = (unusual < usual) & (seen.silent == np.inf)
-    return recurring
+class Summary(NamedTuple):
+    status: Literal["ranked", "no_anomaly", "no_data"]
+    onset: float  # relative to now; NaN if nothing moved
+    most: float  # the probability that the suspects may have together
+    recurring: Flags  # per entity: nearly all that moved in it does so on other days too
+    outside: bool  # traffic fell at the entry, so the cause lies before the system
+
+    def first_sign(self, ledger: Ledger, first: int, p: Parameters) -> float:
+        """The incident's one onset. No change after the `first` suspect's trouble is its cause."""
+        facts = ledger.facts
+        own = (facts.entity == first) & facts.telling & ~facts.is_usual & (facts.role != CONTEXT)
+        weight = facts.believed * own
+        # The onset of a template that surges is known only to half a minute.
+        exact = ~(facts.of_kind("log") & (facts.before >= 1.0))
+        times = facts.onset[(weight > p.propagation.comparable * weight.max()) & exact]
+        return float(times[times > self.onset - p.timing.first_sign_s].min(initial=self.onset))
 
 
-def traffic_fell_outside(graph: Graph, seen: Measurement, blame: Blame, first: int) -> bool:
+def summary_of(ledger: Ledger, scene: Scene, p: Parameters) -> Summary:
+    facts, size, signs, evidence = ledger.facts, ledger.size, scene.signs, ledger.total()
+    seen, notable = scene.seen, p.weights[facts.role, NOTABLE]
+    if signs and not signs.timeline.has_history:  # no series vouches for the system
+        notable = np.minimum(notable, p.propagation.visible)
+    # A shift that is usual at this hour counts for little, but it is no noise.
+    shows = facts.strength * ledger.kept[_DOUBTS].prod(axis=0) * (facts.role != CONTEXT) / notable
+    of_series = facts.role < SERIES_ROLES
+    unreached = p.propagation.silence * scene.explanation.outages.down
+    moved = (sum_by(facts.entity, shows * of_series, size) + unreached).max() >= 1.0
+    faulty = sum_by(facts.entity, shows * ~of_series, size).max() >= 1.0
+
+    first = int(evidence.argmax())
+    onset = seen.onset if moved else math.nan
+    if math.isnan(onset) and (moved or faulty):
+        onset = min(float(scene.onsets[first]), 0.0)
+    outside = bool(moved) and _traffic_fell_outside(ledger, scene, first)
+    # With no alerting service, busy resources are no fault until some request suffers.
+    distress = scene.explanation.crossings.distress.max()
+    is_felt = len(scene.inputs.symptoms) > 0 or distress >= p.propagation.suffering
+    most = 1.0
+    if outside or not ((moved and is_felt) or faulty):
+        most = p.calibration.medium
+    elif evidence[first] < p.propagation.certain:  # weak evidence is never sure, even with no rival
+        most = p.calibration.high
+
+    recurring = np.zeros(size, np.bool_)
+    if facts.is_usual.any():
+        weight = facts.believed * (facts.role != CONTEXT)
+        usual = max_by(facts.entity, weight * facts.is_usual, size)
+        recurring = usual > max_by(facts.entity, weight * ~facts.is_usual, size)
+    if not (seen.has_data or (signs and signs.has_data)):
+        return Summary("no_data", onset, min(most, p.calibration.medium), recurring, outside)
+    return Summary("ranked" if moved or faulty else "no_anomaly", onset, most, recurring, outside)
+
+
+def _traffic_fell_outside(ledger: Ledger, scene: Scene, first: int) -> bool:
     """Whether the `first` suspect is an entry that mostly shows that fewer calls came."""
+    graph, seen = scene.inputs.graph, scene.seen
+    if first in graph.callees or first not in graph.callers:
+        return False
+    held = ledger.by_role()[:, first]
     stopped = seen.silent[first] < np.inf and not seen.has_resources[first]
-    fell = 2.0 * blame.by_type[DROP, first] > blame.own[first]
-    return bool((fell or stopped) and first in graph.callers and first not in graph.callees)
+    return bool(stopped or held[DROP] > held.sum() - held[DROP])
 
 
-def supported_edges(
-    graph: Graph, symptoms: Ints, explained: Explanation, troubled: Flags, visible: float
-) -> Flags:
-    """The edges with evidence from `visible` up on them, or trouble at both ends.
-
-    An alert counts as trouble.
-    """
+def supported_edges(scene: Scene, p: Parameters) -> Flags:
+    """The edges with an anomaly on them, or trouble at both ends. An alert counts as trouble."""
+    graph, found, rules = scene.inputs.graph, scene.explanation, p.propagation
+    least = rules.comparable * p.weights[:, NOTABLE]
+    troubled = (scene.shown / least[:, None]).sum(axis=0) >= 1.0
     suffering = troubled.copy()
-    suffering[symptoms] = True
+    suffering[scene.inputs.symptoms] = True
     supported: Flags = suffering[graph.callers] & troubled[graph.callees]
-    supported |= explained.anomalies.strength[: FAILING + 1, graph.size :].max(axis=0) >= visible
-    supported |= explained.crossings.overload > 0.5
-    return supported
+    supported |= found.anomalies.strength[: FAILING + 1, graph.size :].max(axis=0) >= least[FAILING]
+    return supported | (found.crossings.overload > rules.suffering) | found.wrong

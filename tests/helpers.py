@@ -31,6 +31,12 @@ def scores(lead):
     return {candidate["service"]: candidate["score"] for candidate in lead["candidates"]}
 
 
+def assert_facts_sum_to_scores(lead):
+    """Each number is rounded to six digits."""
+    for name, score in scores(lead).items():
+        assert abs(sum(fact["added"].get(name, 0.0) for fact in lead["facts"]) - score) < 2e-5
+
+
 def troubled_day(faults=6, seed=0, alerts_each=1):
     """A shop with a fault every ten minutes, each with its alerts, and a deploy before some."""
     world = World(CALLS, seed, duration_s=600.0 * (faults + 1), edge_kpis=True)

@@ -44,7 +44,7 @@ class Replay:
                 yield item
                 # Views are taken as it goes, while the windows still hold their samples.
                 engine = player.engine
-                if on_view is not None and (engine.has_views or engine.tracker.confirmed):
+                if on_view is not None and engine.has_views:
                     for view in kept.update(*engine.take_views()):
                         on_view(view)
 

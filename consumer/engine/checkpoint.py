@@ -1,6 +1,6 @@
 """An engine's whole state as bytes.
 
-Format 2: the magic, the version and a CRC-32 of the rest (big-endian, 2 and 4 bytes), then one
+Format 3: the magic, the version and a CRC-32 of the rest (big-endian, 2 and 4 bytes), then one
 zlib stream. That holds the length of a JSON document (8 bytes), the document, and the ring
 arrays of every series, little-endian, in blocks of 256 series, timeline by timeline. Older formats
 differ only in the document, which `migrations` brings up to date.
@@ -24,7 +24,7 @@ from blamerank.consumer.engine.state.saved import SavedSystem, restore, save
 from blamerank.consumer.engine.timeline import Timeline
 from blamerank.consumer.errors import CheckpointError, NewerFormatError
 
-VERSION = 2
+VERSION = 3
 
 _MAGIC = b"blamerank"
 _HEADER = struct.Struct(f">{len(_MAGIC)}sHI")
@@ -101,7 +101,7 @@ def load(data: bytes) -> Engine:
         raise CheckpointError("it is damaged: its checksum does not match")
     try:
         return _read_engine(_Inflater(body), version)
-    except (zlib.error, KeyError, ValueError, msgspec.MsgspecError) as error:
+    except (zlib.error, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
         raise CheckpointError(f"it is damaged: {error}") from None
 
 

@@ -74,20 +74,19 @@ class Engine:
 
     @property
     def settings(self) -> EngineSettings:
-        return self.tracker.rankings.settings
+        return self.live.analyses.settings
 
     @settings.setter
     def settings(self, settings: EngineSettings) -> None:
         for timeline in self.timelines:
-            timeline.tracker.rankings.settings = settings
+            timeline.analyses.settings = settings
             timeline.tracker.mark_stale()
 
     @property
     def has_views(self) -> bool:
-        """Whether `take_views` has an incident to give."""
-        return bool(self.tracker.touched or self._last_views) or (
-            self.past is not None and bool(self.past.tracker.touched)
-        )
+        """Whether `take_views` has an incident or a verdict to give."""
+        news = [timeline.announcer for timeline in self.timelines]
+        return bool(self._last_views) or any(it.touched or it.confirmed for it in news)
 
     def apply(self, event: Event) -> Sequence[Output]:
         """Take the next event of the log. Returns leads, and any events that were refused."""
@@ -101,7 +100,6 @@ class Engine:
                 producer = calls_from(event.caller)
             else:
                 return self._route(event, now) if self.past else self.live.apply(event)
-            self.tracker.state.shared = None
             try:
                 self.system.store(event)
             except LimitError as error:

@@ -1,153 +1,111 @@
-"""Rewrites the JSON document of an older checkpoint as that of the next format.
+"""Rewrites the JSON document of an older checkpoint as that of today's format.
 
-The types here are frozen copies of what was released. Nothing imports today's records, so
-changing those cannot change how an old checkpoint is read. A part typed `Json` is the same in
-both formats, and is checked when the result is read.
+The functions here work on plain JSON, with the field names that were released. So a change to
+today's records cannot change how an old checkpoint is read. The result is checked when it is read.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
+import orjson
+
+from blamerank.consumer.engine.incidents.alerts import digest
+from blamerank.consumer.render.prompt import prompt_for
 
 Json = Any
 
 
-class _Candidate1(msgspec.Struct):
-    service: str
-    score: float
-    confidence: str
-    terms: dict[str, float]
-    evidence: list[dict[str, Json]]
-    path: list[str]
-    hops: list[dict[str, Json]]
-    changes: list[dict[str, Json]]
-    recurring: bool
-
-
-class _Finding1(msgspec.Struct):
-    now: float
-    status: str
-    onset: float | None
-    step_s: float
-    candidates: list[_Candidate1]
-    supported: Json
-    related: Json
-
-
-class _Lead1(msgspec.Struct):
-    alert_id: str
-    alert_name: str
-    incident_id: str
-    revision: int
-    news: bool
-    ts: float
-    symptom: str | None
-    symptoms: list[str]
-    profile: str
-    candidates: list[_Candidate1]
-    similar: Json
-    warnings: list[str]
-
-
-class _Incident1(msgspec.Struct):
-    id: str
-    opened: float
-    began: float
-    last_alert: float
-    finding: _Finding1
-    stale: bool
-    next_check: float
-    revision: int
-    revised_at: float
-    alert_count: int
-    firing: int
-    alerts: list[dict[str, Json]]
-    symptoms: list[str]
-    families: list[int]
-    announced: list[str]
-    top_leads: Json
-    first_ranking: list[str]
-    lead: _Lead1
-    closed: float | None
-
-
-class _Ledger1(msgspec.Struct):
-    open: dict[str, _Incident1]
-    alerts: dict[str, tuple[str, float | None]]  # by alert id: its incident, and when it resolved
-    ranked: int
-    reused: int
-    closed_early: int
-
-
-class _Document1(msgspec.Struct):
-    settings: Json
-    clock: Json
-    ledger: _Ledger1
-    history: Json
-    changes: Json
-    sources: Json
-    homes: Json
-    declared: Json
-    by_source: Json
-    last_seen: Json
-    series: Json
-    queries: Json
-
-
-def _from_1(document: bytes) -> bytes:
-    """Format 1 held each incident's last lead in the output format; 2 holds its record."""
-    old = msgspec.json.decode(document, type=_Document1)
-    system = msgspec.structs.asdict(old)
-    settings, clock = system.pop("settings"), system.pop("clock")
-    tracker = msgspec.structs.asdict(system.pop("ledger"))
-    tracker["open"] = {key: _incident_from_1(item) for key, item in old.ledger.open.items()}
-    live = {"clock": clock, "tracker": tracker, "system": system}
-    return msgspec.json.encode({"settings": settings, "live": live})
-
-
-def _incident_from_1(old: _Incident1) -> Json:
-    incident, lead = msgspec.structs.asdict(old), old.lead
-    del incident["lead"]
-    finding = msgspec.structs.asdict(old.finding)
-    finding["suspects"] = [_suspect_from_1(item) for item in finding.pop("candidates")]
-    first = old.alerts[0]
-    incident["subject"] = {"id": first["id"], "name": first["name"], "symptom": first["service"]}
-    incident["last_heard"], incident["checked"] = old.last_alert, old.finding.now
-    incident["finding"] = finding
-    incident["last_lead"] = {
-        "incident_id": lead.incident_id,
-        "subject": {"id": lead.alert_id, "name": lead.alert_name, "symptom": lead.symptom},
-        "ts": lead.ts,
-        "revision": lead.revision,
-        "news": lead.news,
-        "profile": lead.profile,
-        "symptoms": lead.symptoms,
-        "finding": finding,
-        "routes": [
-            {
-                "path": candidate.path,
-                "hops": [(h["caller"], h["callee"], h["supported"]) for h in candidate.hops],
-            }
-            for candidate in lead.candidates
-        ],
-        "precedents": lead.similar,
-        "warnings": lead.warnings,
-    }
-    return incident
-
-
-def _suspect_from_1(old: _Candidate1) -> Json:
-    suspect = msgspec.structs.asdict(old)
-    del suspect["path"], suspect["hops"]
-    return suspect
-
-
-_STEPS: dict[int, Callable[[bytes], bytes]] = {1: _from_1}  # by the format that each reads
-
-
 def upgrade(document: bytes, version: int) -> bytes:
     """The document in the newest format."""
-    while version in _STEPS:
-        document, version = _STEPS[version](document), version + 1
+    return orjson.dumps(_STEPS[version](orjson.loads(document))) if version in _STEPS else document
+
+
+def _from_1(system: Json) -> Json:
+    """Format 1 had one timeline, and less of each incident."""
+    settings, clock, tracker = (system.pop(part) for part in ("settings", "clock", "ledger"))
+    for incident in tracker["open"].values():
+        first = incident["alerts"][0]
+        incident["subject"] = {
+            "id": first["id"],
+            "name": first["name"],
+            "symptom": first["service"],
+        }
+        incident["last_heard"] = incident["last_alert"]
+        incident["checked"] = incident["finding"]["now"]
+        incident["last_lead"] = orjson.dumps(incident.pop("lead")).decode()
+    _drop_nan(clock["held"])
+    return {"settings": settings, "live": {"clock": clock, "tracker": tracker, "system": system}}
+
+
+def _from_2(document: Json) -> Json:
+    """Format 2 had records of its own for candidates and leads. Format 3 holds them as sent."""
+    _drop_nan(document["past_use"]["strays"])
+    for timeline in filter(None, (document["live"], document["past"])):
+        _drop_nan(timeline["clock"]["held"])
+        tracker = timeline["tracker"]
+        for incident in (*tracker["open"].values(), *tracker["closed"].values()):
+            incident["last_lead"] = orjson.dumps(_lead_from_2(incident["last_lead"])).decode()
+            finding = incident["finding"]
+            finding["candidates"] = [_candidate_from_2(item) for item in finding.pop("suspects")]
+            others = finding.pop("others")  # each is [name, rank, score, terms, shift, has_signs]
+            finding["others"] = [_fact_from_2(other[0], other[4]) for other in others if other[4]]
+            finding["also_moved"] = [other[0] for other in others if not other[4]]
     return document
+
+
+def _drop_nan(events: list[Json]) -> None:
+    """Releases 0.1 and 0.2 wrote a KPI that was NaN as null, which they could not read again."""
+    for event in events:
+        if event.get("kpis"):
+            event["kpis"] = {
+                kpi: value for kpi, value in event["kpis"].items() if value is not None
+            }
+
+
+def _candidate_from_2(suspect: Json, route: Json = None) -> Json:
+    route = route or {"path": [], "hops": [], "relations": []}
+    hops = [dict(zip(("caller", "callee", "supported"), hop, strict=True)) for hop in route["hops"]]
+    for hop, relation in zip(hops, route["relations"], strict=False):
+        if relation != "calls":
+            hop["kind"] = relation
+    kind = "node" if suspect["service"].startswith("node/") else "service"
+    candidate = suspect | {"path": route["path"], "hops": hops, "kind": kind}
+    if candidate["probability"] is None:
+        del candidate["probability"]
+    if not candidate["outside"]:
+        del candidate["outside"]
+    return candidate
+
+
+def _fact_from_2(entity: str, shift: Json) -> Json:
+    """Format 2 did not keep what came of it."""
+    fact = {"kind": "gap" if shift["kpi"] == "reporting" else "shift", "entity": entity}
+    outcome = {"strength": 0.0, "added": {}, "discounts": []}
+    return {**fact, "onset": shift["onset"], **outcome, "shift": shift}
+
+
+def _lead_from_2(record: Json) -> Json:
+    subject, finding = record["subject"], record["finding"]
+    candidates = list(map(_candidate_from_2, finding["suspects"], record["routes"]))
+    named = subject["id"], record["incident_id"], record["ts"], record["revision"]
+    lead: Json = {
+        **{"schema": 1, "id": f"lead-{digest(*named)}"},
+        **{"alert_id": subject["id"], "alert_name": subject["name"], "symptom": subject["symptom"]},
+        **{key: record[key] for key in ("incident_id", "revision", "news", "ts", "profile")},
+        "symptoms": sorted(record["symptoms"]),
+        "status": finding["status"],
+        "recurring": finding["status"] == "ranked" and any(c["recurring"] for c in candidates[:1]),
+        "onset": finding["onset"],
+        "candidates": candidates,
+        "similar": record["precedents"],
+        "warnings": record["warnings"],
+    }
+    optional = {"unexplained": finding["unexplained"], "alert": subject["text"]}
+    lead |= {field: value for field, value in optional.items() if value is not None}
+    return lead | {"prompt": prompt_for(lead)}
+
+
+_STEPS: dict[int, Callable[[Json], Json]] = {
+    1: _from_1,
+    2: _from_2,
+}  # by the format that each reads

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from blamerank.consumer.engine.incidents.analyses import Analyses
+from blamerank.consumer.engine.incidents.announcing import Announcer
 from blamerank.consumer.engine.incidents.register import TrackerState
+from blamerank.consumer.engine.incidents.reviews import Reviews
 from blamerank.consumer.engine.incidents.tracker import IncidentTracker
 from blamerank.consumer.engine.incidents.views import view_of
 from blamerank.consumer.engine.limits import DEPARTED_AFTER_S, LimitError, Refusal
@@ -35,13 +38,14 @@ class Timeline:
         self, settings: EngineSettings, system: System, clock: Clock, state: TrackerState
     ) -> None:
         self.system, self.clock = system, clock
-        self.tracker = IncidentTracker(system, clock, settings, state)
+        self.analyses, self.announcer = Analyses(system, clock, settings, state), Announcer(system)
+        self.tracker = IncidentTracker(system, state, self.analyses, self.announcer)
+        self._reviews = Reviews(system, state, self.analyses, self.announcer)
 
     def apply(self, event: Event) -> Sequence[Output]:
         clock = self.clock
         if type(event) is Alert:
             return self._on_alert(event)
-        self.tracker.state.shared = None
         if carries_samples(event):
             if clock.is_stray(event):
                 return self._jump() if clock.hold(event) else NOTHING
@@ -63,9 +67,9 @@ class Timeline:
         return [*outputs, *self._store(event)]
 
     def take_views(self) -> Views:
-        tracker = self.tracker
-        views = [view_of(self.system, i, self.clock.now) for i in tracker.touched.values()]
-        verdicts, tracker.touched, tracker.confirmed = tracker.confirmed, {}, {}
+        news = self.announcer
+        views = [view_of(self.system, i, self.clock.now) for i in news.touched.values()]
+        verdicts, news.touched, news.confirmed = news.confirmed, {}, {}
         return views, verdicts
 
     def _on_alert(self, alert: Alert) -> list[Output]:
@@ -89,8 +93,6 @@ class Timeline:
         """The alert, with its service as this engine spells it."""
         alert = name_alert(alert, self.system.known)
         if alert.service and alert.namespace:
-            if self.system.homes.get(alert.service) != alert.namespace:
-                self.tracker.state.shared = None
             self.system.settle(alert.service, alert.namespace)
         return alert
 
@@ -110,8 +112,9 @@ class Timeline:
         if (now := clock.now) is not None:
             if clock.stall and clock.stall.now is not None and not clock.stall.confirmed:
                 self.tracker.undo_silence_after(ts)  # a lone event had the wrong time
-            if self.tracker.has_incidents and int(ts) != int(now):
-                outputs += self.tracker.on_time(clock.producers.present(now))
+            if (self.tracker.state.open or self.tracker.state.closed) and int(ts) != int(now):
+                self.tracker.close_silent(present := clock.producers.present(now))
+                outputs += self._reviews.on_time(present)
             if ts // _SWEEP_S != now // _SWEEP_S:
                 self._sweep(ts)
         clock.advance(ts)
@@ -126,7 +129,7 @@ class Timeline:
         if clock.now is None and ts // _SWEEP_S != before // _SWEEP_S:
             self._sweep(ts)
         self.tracker.close_silent(ts)
-        return outputs + self.tracker.review_due(before)
+        return outputs + self._reviews.on_time(before)
 
     def _release(self, ts: float) -> list[Output]:
         return [output for event in self.clock.release(ts) for output in self._store(event)]
@@ -146,12 +149,10 @@ class Timeline:
         return outputs
 
     def _sweep(self, now: float) -> None:
-        self.tracker.state.shared = None
         self.system.evict(now, now + AHEAD_S)
         self.clock.producers.keep_between(now - DEPARTED_AFTER_S, now + AHEAD_S)
 
     def _store(self, event: Event) -> Sequence[Output]:
-        self.tracker.state.shared = None
         try:
             is_news = self.system.store(event)
         except LimitError as error:
@@ -162,9 +163,9 @@ class Timeline:
         elif is_news and self.tracker.state.open:
             now = clock.producers.present(clock.now) if clock.now is not None else 0.0
             if type(event) is Change:
-                return self.tracker.on_change(event, now)
+                return self._reviews.on_change(event, now)
             if type(event) is SourceStatus:
-                return self.tracker.on_source(now)
+                return self._reviews.on_source(now)
             if type(event) is Condition:
-                return self.tracker.on_condition(event.ts, now)
+                return self._reviews.on_condition(event.ts, now)
         return NOTHING

@@ -11,9 +11,8 @@ from blamerank.consumer.evaluation.perturb import PERTURBATIONS, perturbed
 from blamerank.consumer.evaluation.suites import Label, injection_time
 from blamerank.consumer.evaluation.trials import Method
 from blamerank.scoring import paper
-from blamerank.scoring.default import DefaultRanker
-from blamerank.scoring.parameters.cluster import CLUSTER_STEPS, ClusterParameters
 from blamerank.scoring.parameters.metrics import STEPS, Parameters
+from blamerank.scoring.rank import DefaultRanker
 from blamerank.scoring.ranker import Graph, RankerInput, Ranking
 
 SHOWN = 5
@@ -109,10 +108,6 @@ ABLATIONS: dict[str, Method] = {
     **{
         step: ranked_by(DefaultRanker(Parameters().changed(**values)), with_graph=step != "graph")
         for step, values in STEPS.items()
-    },
-    **{
-        step: ranked_by(DefaultRanker(for_cluster=ClusterParameters(**values)))
-        for step, values in CLUSTER_STEPS.items()
     },
 }
 PERTURBED: dict[str, Method] = {UNPERTURBED: _under(None)} | {

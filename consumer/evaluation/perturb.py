@@ -244,4 +244,5 @@ def _as_input(case: Case, original: RankerInput) -> RankerInput:
         changes=Changes(service.astype(np.int64), time, weight, start),
         history=np.zeros(case.size),
         cluster=None,
+        limits=None,
     )

@@ -9,7 +9,6 @@ from blamerank.scoring.cluster_input import (
     CORDONED,
     CRASHING,
     DOWN,
-    NONE,
     RESTARTED,
     STARTING,
     UNREADY,
@@ -18,6 +17,7 @@ from blamerank.scoring.cluster_input import (
 )
 from blamerank.scoring.compiled import Flags, Floats
 from blamerank.scoring.detect.timeline import Timeline, freshness
+from blamerank.scoring.facts import CANNOT_RUN, EXITS, NONE, Facts, facts_of
 from blamerank.scoring.grouped import any_by, max_by, min_by, sum_by
 from blamerank.scoring.parameters.cluster import ClusterParameters
 from blamerank.scoring.ranker import Changes
@@ -26,12 +26,10 @@ _UNDATED_RESTARTS = 3.0  # more of them only show that the pod is old
 
 
 class ConditionEvidence(NamedTuple):
-    weight: Floats  # per condition
+    facts: Facts
+    weight: Floats  # per condition: its evidence, if it were on all of its service's pods
     sick: Flags  # per pod: it has a condition that counts
-    evidence: Floats  # the rest are per suspect
-    outage: Floats  # 0 to 1: how surely it cannot serve
-    onset: Floats  # infinity if no dated condition counts
-    dependent: Flags  # its pods run and fail, as they would if a dependency were missing
+    outage: Floats  # per entity, from 0 to 1: how surely it cannot serve
 
 
 def last_rollout(cluster: ClusterInput, changes: Changes) -> Floats:
@@ -53,8 +51,7 @@ def weigh_conditions(
     age_s = (timeline.start - since) * np.where(dated, 1.0, parameters.undated_ageing)
     belief = freshness(age_s, timeline, parameters) * np.where(dated, 1.0, parameters.undated)
     # One that ended after the trouble began is still its cause: recovery changes nothing.
-    belief *= (conditions.ended > timeline.start) * parameters.conditions
-    belief *= np.where(cluster.is_node[suspect], parameters.nodes, 1.0)
+    belief *= conditions.ended > timeline.start
 
     present = pods.left == np.inf
     out = active & on_pod & np.isin(state, (BROKEN, CRASHING, STARTING, UNREADY))
@@ -65,7 +62,9 @@ def weigh_conditions(
     # A pod that leaves soon after it turns unready is being replaced or scaled away.
     leaving = np.append(~present, False)[conditions.pod]
     planned = leaving | (rollout[suspect] > conditions.seen - parameters.grace_s)
-    weight = belief * _severity(conditions, dated, down, planned, parameters)
+    severity, usual = _severity(conditions, dated, down, planned, parameters)
+    severity *= parameters.conditions * np.where(cluster.is_node[suspect], parameters.nodes, 1.0)
+    weight = belief * severity * usual
 
     counts, restarted = weight >= parameters.weak, state == RESTARTED
     sick = any_by(conditions.pod, counts & on_pod & (dated | ~restarted), len(present))
@@ -74,19 +73,25 @@ def weigh_conditions(
         sum_by(pods.service, present, size), 1.0
     )
     reach = np.where(on_pod & ~down[suspect], 0.5 + 0.5 * share[suspect], 1.0)
-    # A node that was cordoned when watching began is usually meant to be.
-    reach *= dated | (state != CORDONED)
     own_fault = counts & np.isin(state, (BROKEN, STARTING))
     runs_and_fails = counts & on_pod & np.isin(state, (CRASHING, UNREADY, RESTARTED))
-    return ConditionEvidence(
-        weight=weight,
-        sick=sick,
-        evidence=max_by(suspect, weight * reach * ~restarted, size)
-        + max_by(suspect, weight * restarted, size),
-        outage=max_by(suspect, belief * (active & (weight >= parameters.clear)), size) * down,
-        onset=min_by(suspect, np.where(counts & dated, since, np.inf), size),
-        dependent=any_by(suspect, runs_and_fails, size) & ~any_by(suspect, own_fault, size),
+    exits = any_by(suspect, runs_and_fails, size) & ~any_by(suspect, own_fault, size)
+    # Where series tell the story, the conditions of a rollout only distract.
+    stands_out = max_by(suspect, weight, size) > parameters.routine
+    facts = facts_of(
+        "condition",
+        np.flatnonzero(weight),
+        role=np.where(exits[suspect], EXITS, CANNOT_RUN),
+        entity=suspect,
+        onset=np.where(dated, since, np.inf),
+        end=conditions.ended,
+        strength=severity * reach,
+        telling=(weight >= parameters.faded) & (stands_out[suspect] | (not timeline.has_history)),
+        untimely=belief,
+        routine=usual,
     )
+    outage = max_by(suspect, belief * (active & (weight >= parameters.clear)), size) * down
+    return ConditionEvidence(facts, weight, sick, outage * ~cluster.is_node)
 
 
 def _dates(conditions: Conditions, pods: int, size: int) -> tuple[Floats, Flags]:
@@ -108,8 +113,8 @@ def _dates(conditions: Conditions, pods: int, size: int) -> tuple[Floats, Flags]
 
 def _severity(
     conditions: Conditions, dated: Flags, down: Flags, planned: Flags, parameters: ClusterParameters
-) -> Floats:
-    """Each condition's evidence if it is fresh."""
+) -> tuple[Floats, Floats]:
+    """Each condition's evidence if it is fresh, and the share of it that is no routine."""
     state, suspect = conditions.state, conditions.suspect
     active, on_pod = conditions.ended == np.inf, conditions.pod != NONE
     waiting = np.isin(state, (STARTING, UNREADY))
@@ -118,13 +123,15 @@ def _severity(
     # Outside a rollout, a running pod has no reason to turn unready.
     stuck = np.where(planned, on_pod & overdue, overdue | (on_pod & (state == UNREADY)))
     restarts = np.where(dated, conditions.times, np.minimum(conditions.times, _UNDATED_RESTARTS))
-    return np.select(
-        [
-            np.isin(state, (DOWN, BROKEN, CRASHING)) | (waiting & active & down[suspect]),
-            state == RESTARTED,
-            waiting & ~active & ~(on_pod & stuck & (state == UNREADY)),
-            (state == CORDONED) | (waiting & ~stuck),
-        ],
-        [parameters.failed, parameters.restart * np.log2(1.0 + restarts), 0.0, parameters.routine],
+    failed = np.isin(state, (DOWN, BROKEN, CRASHING)) | (waiting & active & down[suspect])
+    severity = np.select(
+        [failed, state == RESTARTED],
+        [parameters.failed, parameters.restart * np.log2(1.0 + restarts)],
         parameters.degraded,
     )
+    passed = waiting & ~active & ~(on_pod & stuck & (state == UNREADY))
+    # A node that was cordoned when watching began is usually meant to be.
+    meant = (state == CORDONED) & ~dated
+    routine = (state == CORDONED) | (waiting & ~stuck)
+    share = parameters.routine / parameters.degraded
+    return severity, np.select([failed, passed | meant, routine], [1.0, 0.0, share], 1.0)

@@ -1,35 +1,25 @@
 """Log templates as evidence: new or surging ones count, chronic ones and start-up noise do not."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from blamerank.scoring.cluster_input import ClusterInput, Logs
 from blamerank.scoring.compiled import Floats
 from blamerank.scoring.detect.timeline import Timeline, freshness
+from blamerank.scoring.facts import COMPLAINS, Facts, facts_of
 from blamerank.scoring.grouped import sum_by
 from blamerank.scoring.parameters.cluster import ClusterParameters
 
 _BASELINE_BINS = 2  # fewer say nothing of a template's usual rate
-
-
-class LogEvidence(NamedTuple):
-    """Per template."""
-
-    strength: Floats  # as evidence
-    interest: Floats  # as a thing to show: a single error, or a stopped one, still has some
-    onset: Floats
-    lines: Floats  # its lines since the onset
-    usual_lines: Floats  # its usual lines in as long a time
+_LAST_WORDS_S = 60.0  # a process may log its error this long before anything else shows it
 
 
 def weigh_logs(
     cluster: ClusterInput, rollout: Floats, timeline: Timeline, parameters: ClusterParameters
-) -> LogEvidence:
+) -> Facts:
     """Each bin is tried as a template's onset, and the one with the most surprising lines wins."""
     logs, pods = cluster.logs, cluster.pods
     if not len(logs.writer):
-        return LogEvidence(*np.zeros((5, 0)))
+        return facts_of("log", logs.writer)
     after, usual, excess = _excess_lines(logs, timeline, parameters)
     fresh = freshness(timeline.start - logs.bins, timeline, parameters)
     # Bins without a line tie with the next one that has any, which is the onset.
@@ -46,19 +36,34 @@ def weigh_logs(
     # Kubernetes calls everything a warning, and folds its repeats.
     errors_a_line = parameters.level_ratio ** (np.maximum(logs.severity, logs.from_cluster) - 1.0)
 
-    belief = fresh[best] * parameters.logs * (1.0 if timeline.has_history else parameters.undated)
+    strength, beyond_chance = (
+        np.minimum(parameters.per_decade * np.log10(1.0 + n * errors_a_line), parameters.loudest)
+        for n in (lines, telling)
+    )
+    belief = fresh[best] * (1.0 if timeline.has_history else parameters.undated)
     start_up = logs.warming | (
         logs.from_cluster & (rollout[logs.writer] > logs.last - parameters.grace_s)
     )
     lasting = _lasting(logs, onset, after[rows, best], timeline, parameters)
-    lasting = np.where(start_up, np.minimum(lasting, parameters.faded), lasting)
-    size = parameters.per_decade * np.log10(1.0 + telling * errors_a_line)
-    return LogEvidence(
-        strength=np.minimum(size, parameters.loudest) * belief * lasting,
-        interest=np.log10(1.0 + lines * errors_a_line) * belief * np.sqrt(lasting),
+    routine = np.where(start_up, parameters.faded / np.maximum(lasting, parameters.faded), 1.0)
+    # A single error is no evidence, but a reader wants to see it, unless it is another story.
+    is_over = (logs.last < timeline.start - _LAST_WORDS_S) & timeline.moved
+    worth_showing = strength * belief * np.sqrt(lasting * routine) >= parameters.faded
+    return facts_of(
+        "log",
+        np.flatnonzero(strength * parameters.logs),
+        role=COMPLAINS,
+        entity=logs.writer,
+        named=logs.named,
         onset=onset,
-        lines=after[rows, best],
-        usual_lines=usual[rows, best],
+        end=np.where(lasting < 1.0, logs.last, np.inf),
+        strength=strength,
+        before=usual[rows, best],
+        after=after[rows, best],
+        telling=worth_showing & ~is_over,
+        noise=beyond_chance / np.maximum(strength, 1e-9),
+        untimely=belief * lasting,
+        routine=routine,
     )
 
 
@@ -75,7 +80,7 @@ def _excess_lines(
     largest = np.zeros_like(before)
     largest[:, 1:] = np.maximum.accumulate(logs.counts, axis=1)[:, :-1]
     # A few lines more than were seen: a short baseline cannot show that a rare template is new.
-    allowed = parameters.surge * (before + parameters.chance_lines) * stretch
+    allowed = parameters.log_surge * (before + parameters.chance_lines) * stretch
     allowed += parameters.burst * (largest + logs.yesterday[:, None])
     # Logs that begin with their errors have no baseline. They are new if they begin with the fault.
     unwatched = bins_before < _BASELINE_BINS

@@ -82,7 +82,7 @@ def timeliness(
     What starts well after both the onset and the alert is a later story.
     """
     span_s = p.skew_s + step_s
-    lead_s = span_s + np.where(ROLE[kind] == SATURATED, p.cause_lead_s, 0.0)
+    lead_s = span_s + np.where(ROLE[kind] >= SATURATED, p.cause_lead_s, 0.0)
     excess_s = np.maximum(onset - lead_s - found.onset, found.onset - max(onset, began) - span_s)
     excess_s = np.maximum(excess_s, 0.0) * (1.0 - found.gradual)
     fitting: Floats = 1.0 / (1.0 + (excess_s / p.misfit_s) ** 2)

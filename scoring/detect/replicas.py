@@ -1,21 +1,33 @@
-"""A pod against its own past, and against its siblings."""
+"""An instance, a version or an operation against its own past, and against its siblings."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from blamerank.scoring.cluster_input import ClusterInput, PodSeries
+from blamerank.scoring.cluster_input import INSTANCES, OPERATIONS, PartSeries
 from blamerank.scoring.compiled import Flags, Floats, Ints
+from blamerank.scoring.facts import UNEVEN, Facts, facts_of
 from blamerank.scoring.grouped import any_by, max_by, quantile_by, sum_by
 from blamerank.scoring.parameters.cluster import ClusterParameters
-from blamerank.scoring.signals import ERRORS, FLOOR, MEMORY, ROOT, SCALE, ZERO
+from blamerank.scoring.signals import (
+    DIRECTION,
+    DOWN,
+    ERRORS,
+    FLOOR,
+    LOG,
+    MEMORY,
+    ROLE,
+    SCALE,
+    UNAVAILABLE,
+    ZERO,
+)
 
 # The siblings' level is that of their better third, so two bad pods of three still stand out.
 _SIBLINGS = 1 / 3
 
 
 class ReplicaEvidence(NamedTuple):
-    """Per pod series. `before` and `after` are in the KPI's own unit."""
+    """Per series of a part. `before` and `after` are in the KPI's own unit."""
 
     standout: Floats  # evidence that it rose where its siblings did not
     hint: Flags  # it seems to have, which is enough if its service is known to suffer
@@ -26,12 +38,16 @@ class ReplicaEvidence(NamedTuple):
 
 
 def compare_replicas(
-    cluster: ClusterInput, step_s: float, parameters: ClusterParameters
+    dimension: int, series: PartSeries, step_s: float, parameters: ClusterParameters
 ) -> ReplicaEvidence:
-    series = cluster.series
     kind, group = series.kind, series.group
+    # A share of which less is worse, such as `up`, is judged by what it lacks.
+    lacks = DIRECTION[kind] == DOWN
+    if lacks.any():
+        recent, baseline = (np.where(lacks[:, None], 1.0 - v, v) for v in series[-2:])
+        series = series._replace(recent=recent, baseline=baseline)
     groups = int(group.max(initial=-1)) + 1
-    after = _present_level(cluster, step_s, parameters)
+    after = _present_level(series, step_s, parameters)
     baseline = np.sort(_before_its_rise(series.baseline, after, parameters), axis=1)
     usual, highest = _quantile(baseline, 0.5), _quantile(baseline, 1.0)
     # A new pod is held to its siblings' past.
@@ -55,7 +71,8 @@ def compare_replicas(
         values[rows] - quantile_by(group[rows], values[rows], groups, _SIBLINGS)[group[rows]]
         for values in (moved, level)
     )
-    apart[rows] = np.minimum(by_move, by_level)
+    # Operations differ in level anyway.
+    apart[rows] = by_move if dimension == OPERATIONS else np.minimum(by_move, by_level)
     # Where the siblings suffer too, pods differ by the noise of the fault, not that of calm times.
     shaken = rows[moved[rows] - by_move >= parameters.hint * noise[rows]]
     noise[shaken] = np.fmax(noise[shaken], _present_spread(series, shaken, groups))
@@ -64,16 +81,36 @@ def compare_replicas(
     alone = apart >= 0.5 * moved
     worse = spreads >= parameters.hint
     standout = _evidence(spreads * alone, parameters)
+    before, after = (np.where(lacks, 1.0 - values, values) for values in (before, after))
     return ReplicaEvidence(standout, worse & alone, worse, rose, before, after)
 
 
-def _present_level(cluster: ClusterInput, step_s: float, parameters: ClusterParameters) -> Floats:
+def part_facts(dimension: int, series: PartSeries, found: ReplicaEvidence, moved: Flags) -> Facts:
+    """`moved` is per series: its entity as a whole moved in this kind of KPI.
+
+    An instance or a version that differs is a fault of its own. An operation that differs only
+    says where the entity's trouble is, since it may be the one that calls a failing dependency.
+    """
+    is_down = ROLE[series.kind] == UNAVAILABLE
+    strength = found.standout * (dimension != OPERATIONS)
+    return facts_of(
+        "instance" if dimension == INSTANCES else "shift",
+        np.flatnonzero((strength > 0.0) | (found.hint & moved)),
+        role=np.where(is_down, UNAVAILABLE, UNEVEN),
+        entity=series.entity,
+        part=dimension,
+        strength=strength,
+        before=found.before,
+        after=found.after,
+    )
+
+
+def _present_level(series: PartSeries, step_s: float, parameters: ClusterParameters) -> Floats:
     """Two samples show a large shift, and the median of all shows one that comes and goes.
 
     A new pod's samples count from the end of its warm-up, but nothing excuses errors or memory.
     """
-    series = cluster.series
-    recent, born = series.recent.copy(), cluster.pods.born[series.pod]
+    recent, born = series.recent.copy(), series.born
     ages_s = step_s * np.arange(recent.shape[1])[::-1]
     young = np.flatnonzero(born > -parameters.warm_up_s - ages_s[0])
     young = young[~np.isin(series.kind[young], (ERRORS, MEMORY))]
@@ -100,7 +137,7 @@ def _before_its_rise(baseline: Floats, after: Floats, parameters: ClusterParamet
     return baseline
 
 
-def _present_spread(series: PodSeries, rows: Ints, groups: int) -> Floats:
+def _present_spread(series: PartSeries, rows: Ints, groups: int) -> Floats:
     """For these rows, their group's mean range of recent levels, as a spread."""
     recent, kind, group = series.recent[rows], series.kind[rows], series.group[rows]
     low, high = (_level(extreme.reduce(recent, axis=1), kind) for extreme in (np.fmin, np.fmax))
@@ -118,7 +155,7 @@ def _evidence(spreads: Floats, parameters: ClusterParameters) -> Floats:
 def _level(values: Floats, kind: Ints) -> Floats:
     """On the kind's scale, where noise is about the same at every level."""
     lifted = np.maximum(values, 0.0) + np.maximum(ZERO[kind], 1e-9)
-    level: Floats = np.where(SCALE[kind] == ROOT, np.sqrt(lifted), np.log(lifted))
+    level: Floats = np.where(SCALE[kind] == LOG, np.log(lifted), np.sqrt(lifted))
     return level
 
 

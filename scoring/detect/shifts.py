@@ -26,6 +26,8 @@ class Detected(NamedTuple):
     onset: Floats  # the first sample that left the noise
     end: Floats  # the last sample of the shift
     pause_s: Floats  # the longest calm within it
+    lasting: Floats  # from 0 to 1: less if it was over before the alert
+    unusual: Floats  # from 0 to 1: the share of it beyond what is usual at this hour
     recurring: Floats  # 1 if it is usual at this hour
     gradual: Floats  # 1 for steady growth
     mean: Floats  # of the whole window
@@ -88,7 +90,7 @@ def detect_shifts(
         fill_levels(series.values[start:end], kind, zero, levels)
         movement = jitter(levels)
         noise = math.hypot(movement, floor)
-        found.mean[i], found.noise[i] = total / count, noise
+        found.mean[i], found.noise[i], found.unusual[i] = total / count, noise, 1.0
         if movement == 0.0:
             continue
         found.spiked[i] = has_spiked(levels[: count // 2], noise, p)
@@ -109,12 +111,14 @@ def detect_shifts(
                     continue
                 # A fault that has paused before may only be pausing again.
                 lasting = persistence(times[rise.last] + rise.pause_s, alert)
-                strength = strength_of(rise, floor, p) * lasting
+                strength = strength_of(rise, floor, p)
                 dated = (rise.first + rise.last) // 2 if detector == _TREND else rise.first
-                merit = strength * belief(rise.surprise, p) * nearness(times[dated], alert)
+                merit = strength * lasting * belief(rise.surprise, p)
+                merit *= nearness(times[dated], alert)
                 if merit > best_merit:
                     best, best_side, best_merit = rise, side, merit
-                    found.strength[i], found.gradual[i] = strength, detector == _TREND
+                    found.strength[i], found.lasting[i] = strength, lasting
+                    found.gradual[i] = detector == _TREND
         if best_merit == 0.0:
             continue
 
@@ -125,7 +129,7 @@ def detect_shifts(
         usual = series.usual_high[i] if best_side > 0.0 else series.usual_low[i]
         if not math.isnan(usual) and p.recurring < 1.0:
             unusual = _share_beyond(best, best_side * to_level(usual, kind, zero))
-            found.strength[i] *= max(unusual, p.recurring)
+            found.unusual[i] = max(unusual, p.recurring)
             found.recurring[i] = unusual * best.size <= p.slack
 
 

@@ -1,7 +1,4 @@
-"""The judgements behind evidence from conditions, logs, replicas and nodes.
-
-Evidence has the metric ranker's unit: under 1 is weak, 2 is clear and 10 is overwhelming.
-"""
+"""The judgements behind evidence from conditions, logs, replicas and nodes."""
 
 from typing import NamedTuple
 
@@ -23,7 +20,7 @@ class ClusterParameters(NamedTuple):
     per_decade: float = 2.0  # evidence for each tenfold of unexpected errors: 10 are clear
     loudest: float = 5.0  # evidence: the most for one template, as victims log the most
     level_ratio: float = 10.0  # warnings that equal one error, and errors that equal one fatal
-    surge: float = 3.0  # times its usual rate that a template must exceed
+    log_surge: float = 3.0  # times its usual rate that a template must exceed
     burst: float = 2.0  # times its largest earlier burst that it must exceed, on top
     chance_lines: float = 3.0  # of a rare template, that may come or fail to come by chance
     start_up_lines: float = 10.0  # of one template, that each new pod may write
@@ -48,28 +45,19 @@ class ClusterParameters(NamedTuple):
     contrast: float = 0.6  # the excess share at which the node is surely to blame
     majority: float = 0.66  # of the services with a bad replica, or of a store's readers
     hog: float = 0.25  # of all that a node's pods used, which a noisy neighbour adds
-    unplaced: float = 0.5  # how far closed nodes explain several workloads that find no node
+    idle_node: float = 0.15  # the weight of a node's shift by which none of its pods suffers
 
     # Explaining
-    faint: float = 0.2  # evidence from which a callee's series account for its callers' logs
-    visible: float = 0.6  # evidence from which a suspect's series have moved
     weak: float = 1.0  # evidence below which a sign explains nothing
     clear: float = 2.0  # evidence from which the cluster shows a fault
     convincing: float = 4.0  # evidence from which a sign explains its callers' trouble in full
-    explained: float = 0.95  # the most that a victim hands on
+    handed: float = 0.95  # the most that a victim hands on
     crowd: float = 3.0  # workloads that fail together, from which they must share a cause
     unfelt: float = 0.3  # the weight of a sign on a service whose requests are as usual
-    upstream: float = 0.5  # the weight of a service that only calls the symptom
-    unconnected: float = 0.15  # the weight of one that nothing joins to it
+    hosted: float = 0.5  # the relevance of what runs on an alerting node, or of an unknown node
 
     # Switches, for ablations
     conditions: float = 1.0
     logs: float = 1.0
     replicas: float = 1.0
     nodes: float = 1.0
-
-
-# Each step, and the values that turn it off.
-CLUSTER_STEPS: dict[str, dict[str, float]] = {
-    step: {step: 0.0} for step in ("conditions", "logs", "replicas", "nodes")
-}

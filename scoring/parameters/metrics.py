@@ -1,4 +1,4 @@
-"""The judgements behind ranking on series: one table for each stage, the same for every system.
+"""The judgements behind ranking: one table for each stage, the same for every system.
 
 Evidence is on one scale throughout: under 1 is weak, 2 is clear and 10 is overwhelming. A *spread*
 is how far a series usually moves, and a *nat* is a unit of log-likelihood.
@@ -7,6 +7,8 @@ is how far a series usually moves, and a *nat* is a unit of log-likelihood.
 from typing import Any, NamedTuple
 
 from blamerank.scoring.compiled import Floats
+from blamerank.scoring.parameters.cluster import ClusterParameters
+from blamerank.scoring.parameters.roles import WEIGHTS
 from blamerank.scoring.signals import FLOOR, ZERO
 
 
@@ -29,6 +31,9 @@ class Detection(NamedTuple):
     pause_s: float = 150.0  # the longest calm between two pulses of one fault
     drift: float = 0.3  # growth across a window, in e-folds, that caches and heaps show anyway
     recurring: float = 0.1  # what is left of a shift that happens every day at this hour
+    full: float = 0.9  # the share of its limit from which a resource is exhausted
+    least: float = 0.002  # evidence below which a shift is no fact at all
+    faint: float = 0.12  # evidence below which a fact is not worth a reader's time
 
 
 class Timing(NamedTuple):
@@ -39,6 +44,7 @@ class Timing(NamedTuple):
     misfit_s: float = 120.0  # a shift that misses the incident by this long counts half
     echo: float = 0.5  # the share of its surprise that a shift lends to one that began with it
     spiky_series: float = 15.0  # so many of one kind halve a lone shift's surprise: one will spike
+    first_sign_s: float = 300.0  # a sign of the first suspect this far before the onset moves it
     voters: float = 3.0  # the strongest shifts, which vote on the incident's onset
     symptom_vote: float = 9.0  # the weight of the alerting service's vote: its onset is the alert's
     cause_lead_s: float = 60.0  # how long saturation may build before requests suffer
@@ -50,11 +56,12 @@ class Timing(NamedTuple):
 class Propagation(NamedTuple):
     """Who is a victim."""
 
+    visible: float = 0.6  # evidence from which an entity's series have moved
+    suffering: float = 0.5  # the certainty from which requests suffer, or a service is down
     certain: float = 1.5  # evidence from which an anomaly is beyond doubt
     comparable: float = 0.4  # the share of the strongest evidence from which other evidence matters
     agreeing: float = 0.25  # what more series of one type add: they mostly repeat the first
     off_family: float = 0.5  # the weight of request KPIs that the alert does not name
-    traffic: float = 0.5  # the weight of a change in traffic, which changes all day
     silence: float = 4.0  # the evidence against a service that stops reporting, or being reached
     vanished: float = 0.1  # the share of its calls below which an edge has none left
     explained: float = 0.85  # the most that a victim loses: the explanation may be wrong
@@ -74,6 +81,7 @@ class Priors(NamedTuple):
     sparse_graph: float = 0.3  # the share of services with no edge at which the graph says nothing
     unconnected: float = 0.5  # a further factor for a workload that is not known to serve requests
     busy: float = 0.25  # the power of its share of the symptom's traffic that weighs a service
+    symptom_restarts: float = 0.5  # of PageRank's walk at the symptoms, against the best suspect
     pagerank: float = 0.5  # the most that a low PageRank costs
     position: float = 0.002  # the evidence from position or a change alone, to order calm suspects
     latecomer: float = 0.4  # what moving well after the first suspect costs
@@ -88,7 +96,8 @@ class Calibration(NamedTuple):
     sharpness: float = 2.0  # the power of its evidence that is a suspect's odds
     unseen_cause: float = 0.03  # the odds of a cause that no series shows
     unwatched: float = 0.2  # the odds of an unwatched dependency, as a share of its victim's
-    anomalous: float = 0.75  # the evidence from which something moved beyond noise
+    medium: float = 0.4  # the least probability for `medium` confidence
+    high: float = 0.9
 
 
 class Parameters(NamedTuple):
@@ -97,12 +106,14 @@ class Parameters(NamedTuple):
     propagation: Propagation = Propagation()
     priors: Priors = Priors()
     calibration: Calibration = Calibration()
+    cluster: ClusterParameters = ClusterParameters()
+    weights: Floats = WEIGHTS  # [role, column], as in `roles.py`
     floors: Floats = FLOOR  # the two judgements of the signal table, by kind
     zeros: Floats = ZERO
 
     @property
     def stages(self) -> tuple[Any, ...]:
-        return self.detection, self.timing, self.propagation, self.priors, self.calibration
+        return self[: self._fields.index("weights")]
 
     def values(self) -> dict[str, float]:
         """Every constant by its name, which is unique across the stages."""
@@ -143,4 +154,5 @@ STEPS: dict[str, dict[str, float]] = {
     "order": {"latecomer": 0.0},
     "changes": {"change": 0.0},
     "history": {"history": 0.0},
+    **{step: {step: 0.0} for step in ("conditions", "logs", "replicas", "nodes")},
 }

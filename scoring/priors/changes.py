@@ -1,47 +1,74 @@
-"""How closely a deploy or the like precedes the trouble."""
+"""What happened before the trouble: deploys and the like, and past verdicts."""
 
 import numpy as np
 
 from blamerank.scoring.compiled import Floats
-from blamerank.scoring.grouped import max_by
+from blamerank.scoring.facts import CONTEXT, Facts, facts_of
+from blamerank.scoring.grouped import best_by, max_by
+from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.ranker import Changes, Graph
+
+
+def change_facts(changes: Changes) -> Facts:
+    rows = np.arange(len(changes.service))
+    columns = {"entity": changes.service, "onset": changes.start, "strength": changes.weight}
+    return facts_of("change", rows, role=CONTEXT, **columns)
+
+
+def verdict_facts(history: Floats) -> Facts:
+    columns = {"entity": np.arange(len(history)), "strength": history}
+    return facts_of("verdicts", np.flatnonzero(history), role=CONTEXT, **columns)
 
 
 def closeness(
     changes: Changes, onset: Floats, step_s: float, fade_s: float, p: Parameters
 ) -> Floats:
-    """Per change, from 0 to 1: its weight if it ran at its `onset` or just before.
+    """Per change, from 0 to 1: 1 if it ran at its `onset` or just before.
 
     It fades in `fade_s` if it ended earlier, and at once if it started later.
     """
     early_s = np.maximum(onset - changes.time - step_s - p.timing.skew_s, 0.0)
     late_s = np.maximum(changes.start - onset, 0.0)
-    close: Floats = changes.weight * np.exp(-early_s / fade_s - late_s / p.priors.change_late_s)
+    close: Floats = np.exp(-early_s / fade_s - late_s / p.priors.change_late_s)
     return close
 
 
-def change_ties(
+def credit_changes(
+    ledger: Ledger,
     graph: Graph,
     changes: Changes,
     onsets: Floats,
-    incident: float,
+    unexplained: Floats,
     errors: Floats,
     step_s: float,
     p: Parameters,
-) -> tuple[Floats, Floats]:
-    """Per service: how closely its changes precede the trouble, and the evidence they draw.
+) -> Floats:
+    """Add to each changed entity. Returns how closely a change precedes its trouble, from 0 to 1.
 
-    A change must come before the first sign of trouble: the service's own, or the `incident`'s.
-    A deploy that returns wrong data looks healthy while its callers fail. So a service changed
-    just before a caller's `errors` (its evidence from errors that nothing explains) takes those on.
+    Per entity: `onsets` is the first sign of trouble, in it or anywhere, `unexplained` the evidence
+    that no other entity accounts for, and `errors` the part of that from errors. A deploy that
+    returns wrong data looks healthy while its callers fail, so it draws their `errors`.
     """
-    size, callers = graph.size, graph.callers
-    if not len(changes.service):
-        return np.zeros(size), np.zeros(size)
-    onset = np.minimum(onsets[changes.service], incident)
-    tie = max_by(changes.service, closeness(changes, onset, step_s, p.timing.alert_wait_s, p), size)
+    size, callers, onset = graph.size, graph.callers, onsets[changes.service]
+    close = closeness(changes, onset, step_s, p.timing.alert_wait_s, p)
+    rows, kept = np.flatnonzero(ledger.facts.of_kind("change")), np.ones(len(ledger.fact))
+    kept[rows] = close
+    ledger.discount("untimely", kept)
+    tie = max_by(changes.service, changes.weight * close, size)
+
     failing = np.flatnonzero((errors[callers] > 0.0) & (callers != graph.callees))
     drawn = np.bincount(graph.callees[failing], (errors * (1.0 - tie))[callers[failing]], size)
-    sharp = max_by(changes.service, closeness(changes, onset, step_s, p.timing.skew_s, p), size)
-    return tie, sharp * drawn
+    sharp = changes.weight * closeness(changes, onset, step_s, p.timing.skew_s, p)
+    gain = tie * (unexplained + p.priors.position) + max_by(changes.service, sharp, size) * drawn
+    changed = np.flatnonzero(tie)
+    closest = best_by(changes.service, changes.weight * close, size)[changed]
+    ledger.amount[rows[closest]] = p.priors.change * gain[changed]
+    return tie
+
+
+def credit_verdicts(ledger: Ledger, p: Parameters) -> None:
+    """A service that was the cause before gains a share of the evidence that it has now."""
+    facts, rows = ledger.facts, np.flatnonzero(ledger.facts.of_kind("verdicts"))
+    gain = p.priors.history * facts.strength[rows]
+    ledger.amount[rows] = gain * ledger.total()[facts.entity[rows]]

@@ -54,7 +54,7 @@ def charge_edges(
     if not len(moved):
         return anomalies, blamed
     edge, kind = series.edge[moved], types[moved]
-    traffic = (kind > FAILING) & (kind != SATURATED)  # how often to call is the caller's choice
+    traffic = (kind > FAILING) & (kind < SATURATED)  # how often to call is the caller's choice
     theirs = traffic | ((kind <= FAILING) & outbound[np.minimum(kind, FAILING), edge])
     blamed[moved[theirs]] = graph.callers[edge[theirs]]
     rows = np.where(series.edge < 0, series.service, size + series.edge)

@@ -1,15 +1,12 @@
-"""Evidence moves from a victim to the dependency that explains it."""
+"""Who depends on whom, directly or not."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from blamerank.scoring.cluster_input import NONE
 from blamerank.scoring.compiled import Flags, Floats, Ints
-from blamerank.scoring.grouped import any_by, ramp, sum_by
-from blamerank.scoring.parameters.cluster import ClusterParameters
-
-_MAX_HANDOVERS = 8
+from blamerank.scoring.facts import NONE
+from blamerank.scoring.grouped import any_by, sum_by
 
 
 class Dependencies(NamedTuple):
@@ -25,8 +22,9 @@ class Dependencies(NamedTuple):
         pairs = np.unique(np.append(self.users * self.size + self.used, users * self.size + used))
         return Dependencies(self.size, pairs // self.size, pairs % self.size)
 
-    def reversed(self) -> "Dependencies":
-        return Dependencies(self.size, self.used, self.users)
+    def of_users(self, among: Flags) -> "Dependencies":
+        kept = among[self.users]
+        return Dependencies(self.size, self.users[kept], self.used[kept])
 
     def count_users(self, among: Flags) -> Floats:
         """Per suspect, how many of these use it directly."""
@@ -53,67 +51,3 @@ class Dependencies(NamedTuple):
             np.maximum.at(best, self.users, offered)
         found = (best != NONE) & (best != rank)
         return values[order[best]] * found, np.where(found, order[best], NONE)
-
-
-def relevance_of(
-    dependencies: Dependencies, symptoms: Flags, parameters: ClusterParameters
-) -> Floats:
-    """1 for what the symptoms depend on, and for everything if the graph cannot tell."""
-    if not (symptoms[dependencies.users].any() or symptoms[dependencies.used].any()):
-        return np.ones(dependencies.size)
-    marks = symptoms.astype(np.float64)
-    needed = symptoms | (dependencies.reversed().strongest_below(marks)[0] > 0.0)
-    needing = dependencies.strongest_below(marks)[0] > 0.0
-    return np.select([needed, needing], [1.0, parameters.upstream], parameters.unconnected)
-
-
-def share_a_cause(
-    dependencies: Dependencies,
-    crashed: Flags,
-    sign: Floats,
-    is_store: Flags,
-    parameters: ClusterParameters,
-) -> tuple[Dependencies, Floats]:
-    """Workloads that crash together point at what they share. Returns the graph and the signs.
-
-    A store whose readers crash is suspect with no sign of its own, and so is a leaf that a crowd
-    of them calls. A crowd is also tied to the most troubled service that nothing is known to
-    call, as graphs often lack databases.
-    """
-    users = dependencies.count_users(np.ones(dependencies.size, np.bool_))
-    failing = dependencies.count_users(crashed)
-    calls_others = dependencies.uses_any(np.ones(dependencies.size, np.bool_))
-    store_like = (is_store & (failing >= 2)) | (~calls_others & (failing >= parameters.crowd))
-    deserted = store_like & (failing >= parameters.majority * users)
-    sign = np.where(deserted, np.maximum(sign, parameters.weak), sign)
-
-    outsiders = sign * ((users == failing) & ~calls_others & ~crashed)
-    crowd = np.flatnonzero(crashed)
-    if len(crowd) >= parameters.crowd and outsiders.max() >= parameters.weak:
-        dependencies = dependencies.adding(crowd, np.full(len(crowd), outsiders.argmax()))
-    return dependencies, sign
-
-
-def hand_down(
-    dependencies: Dependencies,
-    evidence: Floats,
-    power: Floats,
-    movable: Floats,
-    parameters: ClusterParameters,
-) -> Floats:
-    """How each suspect's evidence changes when victims hand theirs to what explains them.
-
-    `power` is how well each suspect explains its users. `movable` is the share of its evidence,
-    and of any that it is handed, that a dependency could explain.
-    """
-    below, source = dependencies.strongest_below(power)
-    share = movable * parameters.explained * ramp(below, parameters.weak, parameters.convincing)
-    change, moving = np.zeros(dependencies.size), evidence * share
-    for _ in range(_MAX_HANDOVERS):
-        givers = np.flatnonzero(moving)
-        if not len(givers):
-            break
-        received = sum_by(source[givers], moving[givers], dependencies.size)
-        change += received - moving
-        moving = received * share
-    return change

@@ -1,25 +1,27 @@
-"""The second stage of the default ranker: what is wrong where, and what crosses each edge."""
+"""The edge rules in order: what the series show of each entity, and what crosses each edge."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
-from blamerank.scoring.measure import Measurement
+from blamerank.scoring.detect.series import Measurement
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.anomalies import Anomalies, gather, types_of
 from blamerank.scoring.propagate.attribution import charge_edges, on_caller
 from blamerank.scoring.propagate.edges import Crossings, crossings
 from blamerank.scoring.propagate.missing_calls import Outages, outages
 from blamerank.scoring.ranker import Graph, Series
-from blamerank.scoring.signals import DROP, FAILING
+from blamerank.scoring.signals import DROP, FAILING, UNAVAILABLE
 
 
 class Explanation(NamedTuple):
     anomalies: Anomalies
+    roles: Ints  # per series: what its shift says
     blamed: Ints  # per series: the service that it is evidence against
     outages: Outages
     crossings: Crossings
+    wrong: Flags  # per edge: it leads to a wrong address
 
 
 def explain(
@@ -37,15 +39,15 @@ def explain(
     lost = outages(graph, anomalies, silent, gone, skew_s, rules)
     if lost.down.any():  # calls that never arrive are evidence against the callee
         blamed = np.where(
-            (types == DROP) & (lost.down[series.service] > 0.5), series.service, blamed
+            (types == DROP) & (lost.down[series.service] > rules.suffering), series.service, blamed
         )
     wrong = wrong_addresses(graph, seen, anomalies)
-    down = np.maximum(lost.down, outage)
+    unavailable = (anomalies.certainty[UNAVAILABLE] * anomalies.added[UNAVAILABLE])[: graph.size]
+    down = np.maximum(np.maximum(lost.down, outage), np.minimum(unavailable, 1.0))
     crossed = crossings(
         graph, anomalies, seen.rate, ~(outbound | wrong), down, skew_s, seen.step_s, rules
     )
-    crossed.overload[wrong] = 1.0
-    return Explanation(anomalies, blamed, lost, crossed)
+    return Explanation(anomalies, types, blamed, lost, crossed, wrong)
 
 
 def wrong_addresses(graph: Graph, seen: Measurement, anomalies: Anomalies) -> Flags:

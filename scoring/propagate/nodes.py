@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blamerank.scoring.cluster_input import CORDONED, DOWN, NONE, STARTING, ClusterInput
+from blamerank.scoring.cluster_input import DOWN, ClusterInput
 from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.detect.replicas import ReplicaEvidence
+from blamerank.scoring.facts import NONE
 from blamerank.scoring.grouped import any_by, max_by, ramp, sum_by
 from blamerank.scoring.parameters.cluster import ClusterParameters
 from blamerank.scoring.signals import CPU, ERRORS, LATENCY, MEMORY
@@ -29,15 +30,15 @@ def noisy_neighbours(
     """
     pods = cluster.pods
     is_new = ~any_by(pods.service, pods.born < lately, len(cluster.is_node))[pods.service]
-    series, size = cluster.series, len(cluster.is_node)
-    node = pods.node[series.pod]
+    series, size = cluster.pod_series, len(cluster.is_node)
+    node = pods.node[series.part]
     hogs = np.zeros(len(node), np.bool_)
     # What a job takes while it warms up is taken all the same.
     latest = np.minimum(series.recent[:, -1], series.recent[:, -2])
-    after = np.where(is_new[series.pod], latest, replicas.after)
+    after = np.where(is_new[series.part], latest, replicas.after)
     for kind in (CPU, MEMORY):
         rows = np.flatnonzero((series.kind == kind) & (node != NONE) & ~np.isnan(after))
-        new = is_new[series.pod[rows]]
+        new = is_new[series.part[rows]]
         before = np.where(new, 0.0, np.nan_to_num(replicas.before[rows]))
         added = (after[rows] - before) * (new | replicas.rose[rows])
         used, all_added = (sum_by(node[rows], part, size)[node[rows]] for part in (before, added))
@@ -94,8 +95,8 @@ def blame_nodes(
     by_contrast *= suffer_here >= parameters.likelier * elsewhere * pods_here
 
     # It is under strain. A service that is measured only as a whole may then suffer by one pod.
-    per_pod = np.isin(cluster.series.kind, (LATENCY, ERRORS))
-    as_a_whole = ~any_by(pods.service[cluster.series.pod], per_pod, size) & ~singled_out
+    per_pod = np.isin(cluster.pod_series.kind, (LATENCY, ERRORS))
+    as_a_whole = ~any_by(cluster.pod_series.entity, per_pod, size) & ~singled_out
     possibly = located | ((suffering > 0) & as_a_whole[of])
     by_shift = strained & (sum_by(on, possibly, size) >= 2)
 
@@ -105,21 +106,3 @@ def blame_nodes(
     explained = blame[on] * np.where(own_sign & possibly, np.maximum(share, as_a_whole[of]), share)
     explained *= located | own_sign
     return Placement(of, on, explained / np.maximum(sum_by(of, explained, size), 1.0)[of])
-
-
-def blame_closed_nodes(
-    cluster: ClusterInput, condition_weight: Floats, parameters: ClusterParameters
-) -> Placement:
-    """Several workloads that find no node point at one that has lately stopped taking pods."""
-    size, conditions = len(cluster.is_node), cluster.conditions
-    waits = (conditions.state == STARTING) & (conditions.pod != NONE)
-    waits[waits] = cluster.pods.node[conditions.pod[waits]] == NONE
-    waits &= condition_weight >= parameters.weak
-    waiting = np.flatnonzero(any_by(conditions.suspect, waits, size))
-    closes = cluster.is_node[conditions.suspect] & np.isin(conditions.state, (CORDONED, DOWN))
-    closed = max_by(conditions.suspect, condition_weight * closes, size)
-    if len(waiting) < parameters.crowd or closed.max() <= 0.0:
-        return Placement(waiting[:0], waiting[:0], np.zeros(0))
-    fresh = min(closed.max() / (parameters.routine * parameters.undated), 1.0)
-    node = np.full(len(waiting), closed.argmax())
-    return Placement(waiting, node, np.full(len(waiting), parameters.unplaced * fresh))

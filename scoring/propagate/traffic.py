@@ -21,7 +21,7 @@ def explained_by_traffic(series: Series, found: Detected, size: int, p: Paramete
     shares, rate_of = np.zeros(len(series.kind)), np.full(size, -1)
     rates = np.flatnonzero((series.kind == RATE) & (series.edge < 0))
     rate_of[series.service[rates]] = rates
-    moved = (found.strength > p.priors.position) & (ROLE[series.kind] == SATURATED)
+    moved = (found.strength > p.detection.least) & (ROLE[series.kind] == SATURATED)
     moved &= (rate_of[series.service] >= 0) & (found.before > 0.0) & (found.after > found.before)
     for i in np.flatnonzero(moved).tolist():
         rate = rate_of[series.service[i]]

@@ -252,12 +252,20 @@ class TestLogs:
         ("writer", "message"),
         [
             ("web", "error could not fetch carts: lookup carrt on 10.0.0.10:53: no such host"),
-            ("web", "error Get https://pay.example.com/v1: i/o timeout"),
             ("cart", "error request from http://web:8080 has no session"),
         ],
     )
     def test_an_unknown_host_or_a_client_is_not_accused(self, writer, message):
         assert first(lead_at(60, *self.lines(writer, message))) == writer
+
+    @pytest.mark.parametrize("host", ["pay.example.com", "pay-partner.com", "cart.io"])
+    def test_an_outside_host_is_an_entity_of_its_own_whatever_its_name_resembles(self, host):
+        lead = lead_at(60, *self.lines("web", f"error Get https://{host}/v1: i/o timeout"))
+        top = lead["candidates"][0]
+        assert (top["service"], top["entity_kind"], top["path"]) == (host, "host", [host, "web"])
+        assert all(
+            c["probability"] < 0.01 for c in lead["candidates"] if c["service"] in ("pay", "cart")
+        )
 
     def test_a_misspelt_host_is_the_fault_of_the_callee_that_would_dial_it(self):
         relayed = self.lines("web", "error Unavailable: lookup cart-dbb: no such host")

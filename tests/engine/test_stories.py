@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from blamerank.consumer import recording
 from blamerank.consumer.engine import checkpoint
 from blamerank.consumer.engine.engine import Engine
-from blamerank.consumer.engine.incidents import revising
+from blamerank.consumer.engine.incidents import reviews
 from blamerank.consumer.engine.incidents.alerts import topic_of
 from blamerank.consumer.events import Alert, Condition, Sample, SourceStatus
 from blamerank.consumer.simulation.shop import CALLS
@@ -63,8 +63,11 @@ def test_an_unrelated_alert_gets_its_own_incident_and_is_news(seed, name, servic
     assert (other["news"], related["news"]) == (True, False)
     assert other["incident_id"] != real["incident_id"] == related["incident_id"]
     for lead in (lead for lead in leads if lead["incident_id"] == other["incident_id"]):
-        assert lead["status"] == "no_anomaly"
-        assert "payment" not in {candidate["service"] for candidate in lead["candidates"]}
+        if name == "TooManyOpenFiles":  # the graph shows that payment is another story
+            assert lead["status"] == "no_anomaly"
+            assert "payment" not in {candidate["service"] for candidate in lead["candidates"]}
+        else:  # only its name does
+            assert "may be another story" in lead["prompt"]
     assert related["symptoms"] == ["checkout", "frontend"]
 
 
@@ -73,9 +76,28 @@ def test_an_outage_does_not_join_the_certificate_alert_before_it(seed):
     world = outage(seed)
     world.alert("frontend", 1610, "other", name="CertificateExpiresSoon")
     other, real, *_ = play(world)[0]
-    assert (other["candidates"], first(real), real["news"]) == ([], "payment", True)
+    assert (first(real), real["news"]) == ("payment", True)
     assert other["incident_id"] != real["incident_id"]
-    assert "payment is in trouble too" in other["warnings"][0]
+    assert "a matter of upkeep (certificate)" in other["warnings"][0]
+
+
+@pytest.mark.parametrize("name", ["QuotaCheckTimeouts", "DiskCacheMisses", "LicenseServerSlow"])
+def test_no_word_in_an_alerts_name_changes_its_ranking(name):
+    def candidates(name):
+        *events, alert = outage(0, 1620.0).events()
+        return leads_of([*events, replace(alert, name=name)])[0]["candidates"]
+
+    assert candidates(name) == candidates("HighErrorRate")
+    assert candidates(name)[0]["service"] == "payment"
+
+
+def test_a_ranking_does_not_depend_on_how_many_incidents_are_open():
+    *events, alert = outage(0, 1620.0, edge_kpis=True).events()
+    others = [Alert(START + 1400, f"o{n}", f"Other{n}", f"app{n}") for n in range(12)]
+    alert, engine = replace(alert, ts=alert.ts + 2.5), Engine()
+    crowded = leads_of(sorted([*events, *others, alert], key=lambda e: e.ts), engine)[-1]
+    assert engine.counts().open_incidents > 8
+    assert crowded["candidates"] == leads_of([*events, alert])[-1]["candidates"]
 
 
 @pytest.mark.parametrize(
@@ -313,7 +335,7 @@ def test_a_node_and_what_runs_on_it_are_one_incident():
 
 
 def test_one_event_does_bounded_work_and_every_open_incident_gets_its_turn():
-    count = 2 * revising.MAX_RANKINGS
+    count = 2 * reviews.MAX_RANKINGS
     world = World({f"web{n}": [f"db{n}"] for n in range(count)}, step_s=30.0, duration_s=1020)
     for n in range(count):
         world.inject("errors", f"db{n}", 0.4, 750)
@@ -323,11 +345,11 @@ def test_one_event_does_bounded_work_and_every_open_incident_gets_its_turn():
         before = engine.counts().rankings
         engine.apply(event)
         views = engine.take_views()[0]
-        assert engine.counts().rankings - before <= revising.MAX_MEASUREMENTS
-        assert len(views) <= revising.MAX_RANKINGS
+        assert engine.counts().rankings - before <= reviews.MAX_MEASUREMENTS
+        assert len(views) <= reviews.MAX_RANKINGS
         if not isinstance(event, Alert):
             reviewed.update(view["id"] for view in views)
-    assert len(reviewed) == engine.counts().open_incidents > revising.MAX_RANKINGS
+    assert len(reviewed) == engine.counts().open_incidents > reviews.MAX_RANKINGS
     assert engine.counts().rankings <= 20  # alerts and reviews shared their measurements
 
 

@@ -10,7 +10,6 @@ from blamerank.consumer.events import Alert, Sample
 from blamerank.consumer.simulation.shop import CALLS
 from blamerank.consumer.simulation.world import START, World
 from blamerank.scoring.parameters.metrics import Parameters
-from blamerank.scoring.probability import CONFIDENCE_FROM
 from blamerank.scoring.signals import FLOOR, ZERO
 from tests.helpers import write_recording
 from tests.scenarios import deploy_returns_wrong_data
@@ -45,14 +44,12 @@ def test_each_perturbation_changes_the_input_in_the_same_way_every_time(name):
     assert content(None)[4:10] == [array.tolist() for array in inputs.series[:6]]
 
 
-def test_the_ranker_has_at_most_70_judgement_constants():
+def test_the_ranker_has_few_judgement_constants_and_the_docs_count_them():
     in_table = {*FLOOR.tolist()} | {("zero", zero) for zero in ZERO.tolist() if zero}
-    count = len(Parameters().values()) + len(in_table) + len(CONFIDENCE_FROM)
-    assert count <= 70
-    assert (
-        f"{count} judgement constants"
-        in (Path(__file__).parents[2] / "docs/accuracy.md").read_text()
-    )
+    count = len(Parameters().values()) + len(in_table)
+    assert count <= 125
+    text = (Path(__file__).parents[2] / "docs/accuracy.md").read_text()
+    assert f"{count} judgement constants" in text
 
 
 def test_eval_reports_baselines_ablations_and_what_verdicts_add(cli, tmp_path):

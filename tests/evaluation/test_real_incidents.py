@@ -10,7 +10,7 @@ from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.evaluation.report import evaluate
 from blamerank.consumer.evaluation.suites import find_suites
 from blamerank.consumer.events import Alert
-from tests.helpers import drained, first, leads_of
+from tests.helpers import assert_facts_sum_to_scores, drained, first, leads_of
 
 BEST_PEER = {"petshop": 0.35, "boutique-day": 0.76, "boutique": 0.71, "trainticket": 0.62}
 METRIC_SUITES = [*BEST_PEER, "petshop-high", "trainticket-day"]
@@ -36,12 +36,23 @@ def test_all_eight_suites_hold_under_perturbation_and_are_calibrated(shared):
     suites = [found["suites"][name] for name in METRIC_SUITES]
     assert sum(suite["ac1"] for suite in suites) / len(suites) >= 0.80
     assert all(suite["ac1"] >= suite["baselines"]["N-sigma"]["ac1"] for suite in suites)
+    assert found["mean"]["ac1"] >= 0.82
     assert found["confidence"]["high"]["ac1"] >= 0.96
     assert found["confidence"]["high"]["incidents"] >= 0.5 * found["mean"]["incidents"]
     assert found["calibration"]["error"] <= 0.06
     assert found["perturbed"]["mean_difference"] >= -0.06
     each = found["perturbed"]["each"]
     assert min(each[name]["ac1"] for name in each if "edges" not in name) >= -0.12
+
+
+@pytest.mark.extended
+def test_facts_add_up_to_the_score_in_every_lead_of_every_incident(shared):
+    suites = find_suites([shared / "incidents", shared / "more-incidents"])
+    paths = [path for suite in suites for path in suite.recordings()]
+    leads = [lead for path in paths for lead in leads_of(recording.read(path))]
+    assert len(leads) >= sum(len(suite.labels) for suite in suites)
+    for lead in leads:
+        assert_facts_sum_to_scores(lead)
 
 
 def test_the_paper_profile_matches_its_independent_implementation(incidents):

@@ -2,8 +2,16 @@
 
 import numpy as np
 
-from blamerank.scoring.cluster_input import NONE, ClusterInput, Conditions, Logs, Pods, PodSeries
+from blamerank.scoring.cluster_input import (
+    INSTANCES,
+    ClusterInput,
+    Conditions,
+    Logs,
+    PartSeries,
+    Pods,
+)
 from blamerank.scoring.detect.timeline import Timeline
+from blamerank.scoring.facts import NONE
 from blamerank.scoring.parameters.cluster import ClusterParameters
 from blamerank.scoring.propagate.dependencies import Dependencies
 from blamerank.scoring.signals import LATENCY
@@ -44,13 +52,15 @@ def cluster(
     def columns(rows, types):
         return [np.array([row[i] for row in rows], kind) for i, kind in enumerate(types)]
 
-    *ids, recent, baseline = columns(values, (int, int, int, float, float))
+    records = Pods(*columns(pods, (int, int, float, float, bool)))
+    part, *ids, recent, baseline = columns(values, (int, int, int, float, float))
     *about, counts, yesterday = columns(logs, (int, int, *[bool] * 4, int, *[float] * 4))
+    whose = part, records.service[part], records.born[part]
     return ClusterInput(
         np.isin(np.arange(size), nodes),
         np.isin(np.arange(size), stores),
-        Pods(*columns(pods, (int, int, float, float, bool))),
-        PodSeries(*ids, recent.reshape(-1, 5), baseline.reshape(-1, 7)),
+        records,
+        {INSTANCES: PartSeries(*whose, *ids, recent.reshape(-1, 5), baseline.reshape(-1, 7))},
         Conditions(*columns(conditions, (int, int, int, float, bool, float, float, float))),
         Logs(*about, counts.reshape(-1, len(BINS)), yesterday, BINS, (watched, 0.0)),
     )

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from blamerank.scoring.default import DefaultRanker
-from blamerank.scoring.measure import Measurement
+from blamerank.scoring.detect.replicas import compare_replicas
+from blamerank.scoring.detect.series import Measurement
+from blamerank.scoring.detect.shifts import Detected
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.explain import explain
+from blamerank.scoring.rank import DefaultRanker, account
 from blamerank.scoring.ranker import Changes, Graph, RankerInput, Series, Shifts
 from blamerank.scoring.signals import NO_KIND, kind_of
 
@@ -63,22 +65,39 @@ def shift(where, kpi, strength, before=1.0, after=2.0, onset=-60.0):
     return where, kpi, strength, before, after, onset
 
 
-def explained(size, edges, shifts, rates=None, silent=(), resources=(), first_called=(), outage=()):
-    """The second stage's result, for shifts given by hand. A strength of 0 is a calm series."""
-    graph = graph_of(size, edges)
-    series = series_of([(where, kpi, []) for where, kpi, *_ in shifts], edges)
-    numbers = np.array([row[2:] for row in shifts], float).reshape(-1, 4).T
-    never, services = np.zeros(len(shifts), bool), np.arange(size)
-    rate = np.array([(rates or {}).get(row, np.nan) for row in [*range(size), *edges]], float)
-    seen = Measurement(
-        shifts=Shifts(*numbers, never, never),
+def by_hand(
+    size, edges, shifts, rates=None, silent=(), resources=(), first_called=(), symptoms=(0,)
+):
+    """A ranker's input and its measurement, from given shifts. A strength of 0 is a calm series."""
+    windows = [(where, kpi, [1.0] * 5) for where, kpi, *_ in shifts]
+    inputs = inputs_of(size, edges, windows, symptoms, step_s=300.0)
+    moved = Shifts(*np.array([row[2:] for row in shifts], float).reshape(-1, 4).T)
+    found = Detected(*np.zeros((len(Detected._fields), len(shifts))))
+    series, services = inputs.series, np.arange(size)
+    return inputs, Measurement(
+        shifts=moved,
+        found=found._replace(**moved._asdict(), end=np.full(len(shifts), np.inf)),
+        doubts={"noise": np.ones(len(shifts))},
         rows=np.where(series.edge < 0, series.service, size + series.edge),
-        rate=rate,
+        rate=np.array([(rates or {}).get(row, np.nan) for row in [*range(size), *edges]], float),
         silent=np.where(np.isin(services, silent), -60.0, np.inf),
         has_resources=np.isin(services, resources),
         first_called=np.isin(services, first_called),
-        onset=-60.0,
+        onset=-120.0,
         step_s=STEP_S,
         has_data=True,
     )
-    return explain(graph, series, seen, 1.0 * np.isin(services, outage), P)
+
+
+def explained(size, edges, shifts, outage=(), **options):
+    """What the edge rules make of these shifts."""
+    inputs, seen = by_hand(size, edges, shifts, **options)
+    return explain(inputs.graph, inputs.series, seen, 1.0 * np.isin(np.arange(size), outage), P)
+
+
+def accounted(size, edges, shifts, cluster=None, family=NO_KIND, parameters=P, **options):
+    """The ledger once the rules have moved the evidence, and the scene that they went by."""
+    inputs, seen = by_hand(size, edges, shifts, **options)
+    parts = cluster.parts if cluster else {}
+    compared = {d: compare_replicas(d, parts[d], STEP_S, parameters.cluster) for d in parts}
+    return account(inputs._replace(cluster=cluster, family=family), seen, compared, parameters)

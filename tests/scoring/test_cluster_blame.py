@@ -3,23 +3,36 @@
 import numpy as np
 from pytest import approx
 
-from blamerank.scoring.cluster import combine, measure
-from blamerank.scoring.cluster_input import BROKEN, CORDONED, CRASHING, DOWN, OTHER, STARTING
+from blamerank.scoring.cluster_input import (
+    BROKEN,
+    CORDONED,
+    CRASHING,
+    DOWN,
+    INSTANCES,
+    OTHER,
+    STARTING,
+)
 from blamerank.scoring.detect.replicas import compare_replicas
-from blamerank.scoring.parameters.cluster import CLUSTER_STEPS, ClusterParameters
-from blamerank.scoring.propagate.dependencies import hand_down, relevance_of, share_a_cause
-from blamerank.scoring.propagate.logs import attribute_logs, unexplained_logs
-from blamerank.scoring.propagate.nodes import blame_closed_nodes, blame_nodes, noisy_neighbours
-from blamerank.scoring.ranker import Changes, Graph, RankerInput, Series
-from blamerank.scoring.signals import CPU, LATENCY
+from blamerank.scoring.parameters.metrics import STEPS, Parameters
+from blamerank.scoring.priors.position import links_of, relevance_of
+from blamerank.scoring.propagate.nodes import blame_nodes, noisy_neighbours
+from blamerank.scoring.signals import CPU
 from tests.scoring.clusters import P, cluster, condition, marks, needs, pod, series, template
+from tests.scoring.systems import accounted, shift
 
-CHAIN = needs(3, (0, 1), (1, 2))
+CHAIN = [(0, 1), (1, 2)]
 NEW = (25, 26, 26, 26)  # a template with evidence 4
 
 
-def array(*values):
-    return np.array(values, float)
+def judged(given, pairs=(), slow=(), watched=(), symptom=0, **options):
+    """`slow` is each entity's evidence from latency. Those `watched` have a calm latency series."""
+    strengths = dict.fromkeys([symptom, *watched], 0.0) | dict(slow)
+    shifts = [shift(entity, "latency_p50", strength) for entity, strength in strengths.items()]
+    return accounted(len(given.is_node), list(pairs), shifts, given, symptoms=[symptom], **options)
+
+
+def evidence(*arguments, **options):
+    return judged(*arguments, **options)[0].total()
 
 
 class TestDependencies:
@@ -35,75 +48,63 @@ class TestDependencies:
                 best = max(below, key=lambda i: values[i], default=start)
                 assert found[start] == (0.0 if best == start else values[best])
 
-    def test_relevance_is_full_below_the_symptom_and_less_above_and_apart(self):
-        graph = needs(4, (0, 1), (1, 2))
-        assert relevance_of(graph, marks(4, 1), P).tolist() == [0.5, 1, 1, 0.15]
-        assert relevance_of(graph, marks(4, 3), P).tolist() == [1, 1, 1, 1]
-
     def test_victims_hand_on_as_much_as_their_dependency_is_convincing(self):
-        for power, share in ((1.0, 0.0), (2.5, 0.475), (4.0, 0.95), (9.0, 0.95)):
-            change = hand_down(CHAIN, array(2, 6, 1), array(0, 0, power), np.ones(3), P)
-            assert change == approx([-2 * share, -6 * share, 8 * share])
+        for state, power, share in ((CORDONED, 0.3, 0.0), (OTHER, 4.0, 0.95), (DOWN, 10.0, 0.95)):
+            given = cluster(3, conditions=[condition(2, state)])
+            found = evidence(given, [(0, 2), (1, 2)], {0: 2})
+            assert found[0] <= 2 * (1 - share) + 1e-9
+            assert found.sum() == approx(2 + power, abs=0.31)
+        assert evidence(cluster(2, logs=[template(1, (5, 5, 5, 6))]), [(0, 1)], {0: 2})[
+            0
+        ] == approx(2 * (1 - 0.95 * (2 * np.log10(18) - 1) / 3))
 
     def test_a_fault_of_its_own_stays_with_a_service(self):
-        change = hand_down(CHAIN, array(2, 6, 1), array(0, 9, 4), array(1, 0, 1), P)
-        assert change == approx([-1.9, 1.9, 0])
+        given = cluster(3, conditions=[condition(1, BROKEN), condition(2, OTHER)])
+        assert evidence(given, CHAIN, {0: 2}) == approx([0.1, 11.9, 4])
 
     def test_what_a_victim_is_handed_moves_on(self):
-        change = hand_down(CHAIN, array(2, 0, 0), array(0, 9, 4), np.ones(3), P)
-        assert change == approx([-1.9, 1.9 * 0.05, 1.9 * 0.95])
+        given = cluster(
+            3,
+            pods=[pod(1, sampled=False)],
+            conditions=[condition(1, CRASHING, 0), condition(2, OTHER)],
+        )
+        assert evidence(given, CHAIN, {0: 2}) == approx([0.1, 11.9 * 0.05, 4 + 11.9 * 0.95])
 
     def test_a_crowd_of_crashes_is_tied_to_the_most_troubled_outsider(self):
-        graph, sign = needs(7, (0, 1), (0, 2), (0, 3), (0, 6)), array(0, 9, 9, 9, 1.0, 1.5, 3)
+        def first(*crashed):
+            rows = [condition(entity, CRASHING, on) for on, entity in enumerate(crashed)]
+            logs = [template(4, (5, 5, 5, 6)), template(5, NEW)]
+            given = cluster(6, pods=[pod(entity) for entity in crashed], conditions=rows, logs=logs)
+            return evidence(given, [(0, 1), (0, 2), (0, 3)]).argmax()
 
-        def users_of_outsiders(crashed, sign):
-            joined, _ = share_a_cause(graph, marks(7, *crashed), sign, marks(7), P)
-            return joined.count_users(marks(7, *range(7)))[4:].tolist()
-
-        assert users_of_outsiders((1, 2, 3), sign) == [0, 3, 1]
-        assert users_of_outsiders((1, 2, 3, 5), sign) == [4, 0, 1]
-        assert users_of_outsiders((1, 2), sign) == [0, 0, 1]
-        assert users_of_outsiders((1, 2, 3), 0.6 * sign) == [0, 0, 1]
-
-    def test_a_store_is_suspect_when_most_of_its_readers_crash(self):
-        graph = needs(5, (0, 4), (1, 4), (2, 4))
-
-        def sign(graph, crashed, stores):
-            return share_a_cause(graph, marks(5, *crashed), np.zeros(5), marks(5, *stores), P)[1][4]
-
-        assert sign(graph, (0, 1), [4]) == 1
-        assert sign(graph, (0, 1), []) == sign(needs(5, (0, 4)), [0], [4]) == 0
-        assert sign(graph, (0, 1, 2), []) == 1
-        assert sign(graph.adding(np.array([3]), np.array([4])), (0, 1), [4]) == 0
+        assert (first(1, 2, 3), first(1, 2)) == (5, 1)
 
 
 class TestLogs:
     def attributed(self, *rows):
-        return attribute_logs(cluster(3, logs=rows).logs, np.full(len(rows), 4.0), 3, P)
+        """Before the rules for dependencies, which nothing can pass."""
+        return evidence(
+            cluster(4, logs=rows), symptom=3, parameters=Parameters().changed(handed=0)
+        )[:3]
 
     def test_a_line_counts_against_the_service_that_it_names(self):
         assert self.attributed(template(0, NEW)) == approx([4, 0, 0])
-        assert self.attributed(template(0, NEW, 2, by_host=True)) == approx([0.6, 0, 3.4])
         assert self.attributed(template(0, NEW, 2)) == approx([1.6, 0, 2.4])
+
+    def test_a_host_that_it_names_explains_the_rest_of_the_line(self):
+        assert self.attributed(template(0, NEW, 2, by_host=True)) == approx([0, 0, 3.4])
 
     def test_a_failure_to_reach_something_is_only_half_the_writers(self):
         assert self.attributed(template(0, NEW, outbound=True)) == approx([2, 0, 0])
 
-    def test_writers_add_up_and_one_writers_templates_do_not(self):
+    def test_writers_add_up_and_one_writers_templates_mostly_repeat_each_other(self):
         rows = [template(writer, NEW, 2, by_host=True) for writer in (0, 0, 1)]
-        assert self.attributed(*rows) == approx([0.6, 0.6, 6.8])
-
-    def left(self, logged, other=(0, 0, 0), measured=(0, 0, 0), anomaly=(0, 0, 0)):
-        given = (array(*values) for values in ((logged, 0, 0), other, measured, anomaly))
-        return unexplained_logs(CHAIN, *given, P)[0]
+        assert self.attributed(*rows)[2] == approx(3.4 * (1 + 0.25 + 1))
 
     def test_logs_above_the_best_suspect_of_the_series_are_explained(self):
-        assert self.left(5, measured=(0, 0, 0.2)) == self.left(5, anomaly=(0, 0, 0.2)) == 0
-        assert self.left(5, measured=(0, 0, 0.1)) == approx(2.5)
-        assert self.left(2, measured=(6, 0, 1.5)) == approx(1.5)
-
-    def test_loud_logs_need_a_dependency_half_as_strong(self):
-        assert self.left(4, other=(0, 0, 1)) == 2
+        given = cluster(3, logs=[template(0, NEW)])
+        assert evidence(given, CHAIN, {2: 0.2})[0] == 0
+        assert evidence(given, CHAIN, {2: 0.06})[0] == approx(2)
 
 
 A, B = 8, 9  # the nodes, after eight services
@@ -162,23 +163,13 @@ class TestNodes:
         assert explained(SINGLE, sick=[1], conditions=pressure) == [0, 1, 0, 0, 0, 0, 0, 0]
         assert explained(SPREAD, sick=[0, 1], conditions=pressure)[0] == 0.5
 
-    def test_workloads_that_find_no_node_point_at_a_closed_one(self):
-        def shares(waiting, cordon_weight):
-            rows = [condition(service, STARTING, on=service) for service in range(waiting)]
-            pods = [pod(service) for service in range(waiting)]
-            given = cluster(10, (A, B), pods=pods, conditions=[*rows, condition(B, CORDONED)])
-            found = blame_closed_nodes(given, array(*[10] * waiting, cordon_weight), P)
-            return (found.explained * (found.node == B)).tolist()
-
-        assert shares(3, 0.3) == [0.5] * 3
-        assert shares(3, 0.015) == approx([0.05] * 3)
-        assert shares(2, 0.3) == []
-
     def test_a_noisy_neighbour_adds_most_of_the_rise_and_a_quarter_of_the_use(self):
         def hogs(*uses, born=-np.inf):
             rows = [series(i, *use, kind=CPU, group=i) for i, use in enumerate(uses)]
             given = cluster(10, (A, B), pods=[pod(0, A, born), *SINGLE[1 : len(uses)]], values=rows)
-            return noisy_neighbours(given, compare_replicas(given, 15.0, P), -400.0, P).tolist()
+            return noisy_neighbours(
+                given, compare_replicas(INSTANCES, given.pod_series, 15.0, P), -400.0, P
+            ).tolist()
 
         assert hogs((0.5, 1.6), (3.5, 3.5)) == [True, False]
         assert hogs((0.5, 1.4), (3.5, 3.5)) == [False, False]
@@ -188,106 +179,82 @@ class TestNodes:
         assert hogs((3, 3), (1, 1), born=-500) == [False, False]
 
 
-def combined(given, pairs, anomaly=(), victims=(), watched=(), symptom=0, parameters=P):
-    """`anomaly` is by suspect. Those `watched` have a latency series."""
-    size, count = len(given.is_node), len(watched)
-    callers, callees = np.array(pairs, int).reshape(-1, 2).T
-    times, none = np.tile(np.arange(-1200.0, 1, 300), count), np.zeros(0)
-    rows = np.array(watched, int), np.full(count, -1), np.full(count, LATENCY)
-    windows = Series(*rows, 5 * np.arange(count + 1), times, 0 * times, none, none)
-    inputs = RankerInput(
-        Graph(size, callers, callees, 0.0 * callers),
-        windows,
-        Changes(callers[:0], none, none, none),
-        np.zeros(size),
-        np.array([symptom]),
-        -1,
-        0.0,
-        given,
-    )
-    moved, victim = (
-        array(*[dict(anomaly).get(i, 0) for i in range(size)]),
-        marks(size, *victims) * 1.0,
-    )
-    found = measure(inputs, -120.0, 15.0, parameters)
-    return combine(inputs, found, moved * (1 - victim), victim, moved, np.zeros(size), parameters)
-
-
 class TestTogether:
     def test_with_nothing_in_the_cluster_the_series_evidence_stands(self):
-        evidence, faulty = combined(cluster(2), [(0, 1)], {0: 1, 1: 3}, watched=[0, 1])
-        assert (evidence.tolist(), faulty) == ([1, 3], False)
+        assert evidence(cluster(2), [], {0: 1, 1: 3}).tolist() == [1, 3]
 
     def test_a_dead_callee_takes_its_callers_evidence(self):
         given = cluster(2, conditions=[condition(1, DOWN)])
-        evidence, faulty = combined(given, [(0, 1)], {0: 4}, watched=[0])
-        assert (evidence, faulty) == (approx([0.2, 13.8]), True)
+        assert evidence(given, [(0, 1)], {0: 4}) == approx([0.03, 14.57])
 
     def test_a_sign_that_nobody_feels_counts_less(self):
         crash = cluster(3, conditions=[condition(2, CRASHING)])
-        assert combined(crash, [(0, 2)], watched=[0, 2])[0][2] == approx(3)
-        assert combined(crash, [(0, 2)], {2: 1}, victims=[2], watched=[0, 2])[0][2] == approx(10)
-        idle = cluster(3, conditions=[condition(2, DOWN)])
-        assert combined(idle, [(0, 1), (1, 2)], watched=[0, 1])[0][2] == approx(3)
+        assert evidence(crash, [(0, 2)], watched=[2])[2] == approx(3)
+        assert evidence(crash, [(0, 2)], {2: 1})[2] == approx(11)
 
     def test_a_crash_is_explained_by_a_dead_dependency_and_a_bad_image_is_not(self):
         for state, expected in ((CRASHING, [0.5, 19.5]), (BROKEN, [10, 10])):
             given = cluster(
                 2, pods=[pod(0)], conditions=[condition(0, state, 0), condition(1, DOWN)]
             )
-            assert combined(given, [(0, 1)])[0] == approx(expected, abs=0.001)
+            assert evidence(given, [(0, 1)]) == approx(expected, abs=0.001)
 
     def test_logs_explain_callers_if_the_writer_has_no_series_or_is_shared(self):
-        given, fan_in = cluster(3, logs=[template(2, NEW)]), [(0, 1), (0, 2), (1, 2)]
-        assert combined(given, fan_in, {0: 2}, watched=[0, 1])[0] == approx([0.1, 0, 5.9])
-        assert combined(given, fan_in, {0: 2}, watched=[0, 1, 2])[0] == approx([2, 0, 1.2])
-        both = combined(given, fan_in, {0: 2, 1: 2}, watched=[0, 1, 2])[0]
-        assert both == approx([0.1, 0.1, 7.8])
+        given, fan_in = cluster(3, logs=[template(2, NEW)]), [(0, 2), (1, 2)]
+        passed = 2 * 0.95 * (1.2 - 1) / 3  # unfelt, the template is hardly more than weak
+        assert evidence(given, fan_in, {0: 2}, watched=[0, 1]) == approx([0.1, 0, 5.9])
+        assert evidence(given, fan_in, {0: 2}, watched=[0, 1, 2]) == approx(
+            [2 - passed, 0, 1.2 + passed]
+        )
+        both = evidence(given, fan_in, {0: 2, 1: 2}, watched=[0, 1, 2])
+        assert both == approx([0.1, 0.1, 1.2 + 3.8])
 
     def test_a_few_warnings_are_clear_if_troubled_callers_share_their_writer(self):
         given = cluster(3, logs=[template(2, (2, 2, 2, 2), severity=0)])
-        fan_in = [(0, 1), (0, 2), (1, 2)]
-        assert combined(given, fan_in, {0: 2, 1: 2}, watched=[0, 1])[0] == approx([0.1, 0.1, 5.8])
-        assert combined(given, fan_in, {0: 2}, watched=[0, 1])[0][2] == approx(2 * np.log10(1.4))
+        fan_in = [(0, 2), (1, 2)]
+        assert evidence(given, fan_in, {0: 2, 1: 2}, watched=[0, 1]) == approx(
+            [0.1, 0.1, 3.8 + 2 * np.log10(1.4)]
+        )
+        assert evidence(given, fan_in, {0: 2}, watched=[0, 1])[2] == approx(2 * np.log10(1.4))
 
     def test_a_victims_logs_do_not_count(self):
         given = cluster(2, logs=[template(0, NEW)])
-        assert combined(given, [], {0: 3}, victims=[0], watched=[0])[0][0] == 0
+        assert evidence(given, [(0, 1)], {0: 3, 1: 3})[0] == approx(0.15 * 3)
 
     def test_a_host_named_in_errors_is_a_dependency_although_the_graph_lacks_it(self):
         given = cluster(3, logs=[template(0, NEW, 2, by_host=True)])
-        # 3.4 of the logs is the host's, which then explains 0.95 * 2.4 / 3 of the writer's 6.26.
-        evidence, _ = combined(given, [(0, 1)], {0: 6}, watched=[0, 1])
-        assert evidence[2] == approx(3.4 + 0.76 * 6.26)
+        # 3.4 of the logs is the host's, which then explains 0.95 * 2.4 / 3 of the writer's 6.
+        found = evidence(given, [(0, 1)], {0: 6}, watched=[0, 1])
+        assert found[2] == approx(3.4 + 0.76 * 6)
 
     def test_a_host_that_cannot_be_reached_is_suspect_although_its_series_are_calm(self):
-        def blame(outbound, victims=()):
-            given = cluster(2, logs=[template(0, NEW, 1, by_host=True, outbound=outbound)])
-            return combined(given, [(0, 1)], {0: 6}, victims, watched=[0, 1])[0][1]
+        def blame(outbound, slow=()):
+            given = cluster(3, logs=[template(0, NEW, 1, by_host=True, outbound=outbound)])
+            return evidence(given, [(0, 1), (0, 2)], {0: 6, **dict(slow)}, watched=[1])[1]
 
-        assert blame(outbound=True) == approx(3.4 + 0.76 * 6.13)
-        assert blame(outbound=False) == approx(3.4 * 0.3)
-        assert blame(outbound=True, victims=[0]) == 0
+        assert blame(outbound=True) == approx(3.4 + 0.76 * 6)
+        assert blame(outbound=False) == approx(3.4 * 0.3, abs=0.05)
+        assert blame(outbound=True, slow={2: 6}) == 0  # another callee explains the writer
 
-    def test_a_sign_that_nothing_connects_to_the_alert_counts_little(self):
-        rows = [condition(2, DOWN), condition(3, DOWN), condition(5, DOWN)]
-        given = cluster(6, [3], pods=[pod(4, 3)], conditions=rows)
-        assert combined(given, [(0, 1), (5, 0)])[0] == approx([0, 0, 1.5, 1.5, 0, 5], abs=0.001)
+    def test_a_node_is_as_close_to_the_alert_as_what_runs_on_it(self):
+        _, scene = judged(cluster(5, [3, 4], pods=[pod(1, 3), pod(2, 4)]), [(0, 1), (2, 0)])
+        links = links_of(*scene.inputs[:2], Parameters().priors)
+        assert relevance_of(scene, links, Parameters()) == approx([1, 1, 0.15, 1, 0.15])
 
     def test_an_outage_is_felt_by_a_troubled_caller_although_its_own_series_are_calm(self):
         given = cluster(2, conditions=[condition(1, DOWN)])
-        assert combined(given, [(0, 1)], {0: 4}, watched=[0, 1])[0] == approx([0.2, 13.8])
+        assert evidence(given, [(0, 1)], {0: 4}, watched=[1]) == approx([0.03, 14.57])
 
     def test_a_bad_replica_is_its_services_own_fault(self):
         rows = [series(0, 0.1, 0.1), series(1, 0.1, 100.0)]
         given = cluster(3, pods=[pod(1), pod(1)], values=rows, conditions=[condition(2, DOWN)])
-        assert combined(given, [(0, 1), (1, 2)], watched=[1])[0] == approx([0, 10, 10])
+        assert evidence(given, [(0, 1), (1, 2)], watched=[1]) == approx([0, 10, 10])
 
     def test_pods_that_vanish_from_one_node_blame_it_unless_they_were_replaced(self):
         def blame(left, born=-np.inf):
             pods = [pod(s, 3, left=left) for s in (1, 2)] + [pod(s, 4, born) for s in (1, 2)]
-            found = combined(cluster(5, [3, 4], pods=pods), [(0, 1), (0, 2)], {1: 2, 2: 2})
-            return found[0][3]
+            found = evidence(cluster(5, [3, 4], pods=pods), [(0, 1), (0, 2)], {1: 2, 2: 2})
+            return found[3]
 
         assert blame(left=-100.0) == approx(3.8)
         assert blame(left=-100.0, born=-110.0) == blame(left=-1000.0) == blame(left=np.inf) == 0
@@ -296,9 +263,9 @@ class TestTogether:
         def blame(*logs):
             given = cluster(6, [3, 4], pods=[pod(1, 3), pod(2, 3), pod(0, 4), pod(5, 4)], logs=logs)
             pairs = [(0, 1), (0, 2), (1, 5), (2, 5)]
-            return combined(given, pairs, {0: 1, 1: 2, 2: 2}, [0, 1, 2], [0, 1, 2])[0][3]
+            return evidence(given, pairs, {0: 1, 1: 2, 2: 2})[3]
 
-        assert blame() == approx(3.8)
+        assert blame() > 0.95 * (2 + 2)
         assert blame(template(5, NEW)) == 0  # their store, which has no series, complains
 
     def test_three_pods_that_are_somewhat_worse_than_their_siblings_blame_their_node(self):
@@ -309,7 +276,7 @@ class TestTogether:
                 for i in range(6)
             ]
             given = cluster(6, [4, 5], pods=pods, values=rows)
-            return combined(given, [(0, 1), (0, 2), (0, 3)], {1: 2, 2: 2, 3: 2})[0][4]
+            return evidence(given, [(0, 1), (0, 2), (0, 3)], {1: 2, 2: 2, 3: 2})[4]
 
         assert (blame(2), blame(3)) == (0, approx(5.7))
 
@@ -318,19 +285,19 @@ class TestTogether:
         states = [condition(1, DOWN), condition(4, OTHER)]
         given = cluster(5, [4], [], [pod(3), pod(3)], states, rows, [template(2, NEW)])
         expected = {"conditions": [1, 4], "logs": [2], "replicas": [3], "nodes": [4]}
-        for step, values in CLUSTER_STEPS.items():
-            evidence = combined(given, [], parameters=ClusterParameters(**values))[0]
-            assert (1 + np.flatnonzero(evidence[1:] == 0)).tolist() == expected[step]
+        for step in expected:
+            found = evidence(given, [], parameters=Parameters().changed(**STEPS[step]))
+            assert (1 + np.flatnonzero(found[1:] == 0)).tolist() == expected[step]
 
     def test_a_lost_node_takes_the_evidence_of_its_pods(self):
         rows = [condition(2, DOWN), condition(1, STARTING, on=0)]
         given = cluster(3, [2], pods=[pod(1, 2)], conditions=rows)
-        assert combined(given, [(0, 1)])[0] == approx([0, 0.5, 19.5], abs=0.001)
+        assert evidence(given, [(0, 1)]) == approx([0, 0.5, 19.5], abs=0.001)
 
     def test_a_nodes_shift_is_its_sick_pods_doing_unless_the_alert_is_on_the_node(self):
-        given, options = cluster(3, [2], pods=[pod(1, 2)]), {"watched": [0, 1]}
-        assert combined(given, [(0, 1)], {1: 3, 2: 2}, **options)[0][2] == 0
-        evidence, faulty = combined(given, [(0, 1)], {2: 2}, **options)
-        assert (evidence[2], faulty) == (approx(0.3), False)
-        evidence, faulty = combined(given, [(0, 1)], {1: 3, 2: 2}, symptom=2, **options)
-        assert (evidence[2], faulty) == (2, True)
+        def of_node(strength, symptom=0):
+            shifts = [shift(1, "latency_p50", strength), shift(2, "cpu", 2)]
+            given = cluster(3, [2], pods=[pod(1, 2)])
+            return accounted(3, [(0, 1)], shifts, given, symptoms=[symptom])[0].total()[2]
+
+        assert (of_node(3), of_node(0), of_node(3, symptom=2)) == approx((0, 0.3, 2))

@@ -9,6 +9,7 @@ from blamerank.scoring.cluster_input import (
     CORDONED,
     CRASHING,
     DOWN,
+    INSTANCES,
     OTHER,
     RESTARTED,
     STARTING,
@@ -17,6 +18,7 @@ from blamerank.scoring.cluster_input import (
 from blamerank.scoring.detect.conditions import last_rollout, weigh_conditions
 from blamerank.scoring.detect.logs import weigh_logs
 from blamerank.scoring.detect.replicas import compare_replicas
+from blamerank.scoring.facts import CANNOT_RUN, EXITS
 from blamerank.scoring.grouped import quantile_by
 from blamerank.scoring.ranker import Changes
 from blamerank.scoring.signals import ERRORS
@@ -42,7 +44,8 @@ def weigh(*conditions, pods=FOUR, timeline=MOVED, rollout=-INF):
 
 
 def evidence(*conditions, **options):
-    return weigh(*conditions, **options).evidence[0]
+    """That of the strongest."""
+    return weigh(*conditions, **options).facts.believed.max(initial=0.0)
 
 
 class TestConditions:
@@ -75,7 +78,7 @@ class TestConditions:
     def test_the_restarts_of_a_chronic_crash_loop_are_chronic(self):
         chronic = condition(0, CRASHING, on=0, since=-86400)
         assert evidence(chronic, condition(0, RESTARTED, on=0)) < 0.001
-        assert evidence(chronic, condition(0, RESTARTED, on=1)) == approx(1, abs=0.001)
+        assert evidence(chronic, condition(0, RESTARTED, on=1)) == approx(0.625, abs=0.001)
 
     def test_one_that_ended_counts_only_if_it_lasted_into_the_trouble(self):
         assert evidence(condition(0, DOWN, since=-130, ended=-119)) == approx(10, abs=0.001)
@@ -86,11 +89,11 @@ class TestConditions:
         assert evidence(*crashes[:1]) == approx(10 * (0.5 + 0.5 / 4))
         assert evidence(*crashes) == approx(10)
 
-    def test_restarts_add_their_logarithm_and_old_ones_are_capped(self):
-        assert evidence(condition(0, DOWN), condition(0, RESTARTED, on=0, times=7)) == approx(
-            10 + 3
+    def test_restarts_count_by_their_logarithm_and_old_ones_are_capped(self):
+        assert evidence(condition(0, RESTARTED, on=0, times=7), pods=[pod(0)]) == approx(3)
+        assert evidence(condition(0, RESTARTED, on=0, times=500, dated=False)) == approx(
+            2 / 2 * 0.5
         )
-        assert evidence(condition(0, RESTARTED, on=0, times=500, dated=False)) == approx(2 / 2)
 
     def test_only_a_service_with_no_pod_left_has_an_outage(self):
         crashes = [condition(0, CRASHING, on=number) for number in range(4)]
@@ -122,9 +125,9 @@ class TestConditions:
 
     def test_a_dependency_can_cause_a_crash_but_not_a_bad_image(self):
         crash = condition(0, CRASHING, on=0)
-        assert weigh(crash).dependent[0]
-        assert not weigh(crash, condition(0, BROKEN, on=0)).dependent[0]
-        assert not weigh(condition(0, DOWN)).dependent[0]
+        assert weigh(crash).facts.role.tolist() == [EXITS]
+        assert weigh(crash, condition(0, BROKEN, on=0)).facts.role.tolist() == [CANNOT_RUN] * 2
+        assert weigh(condition(0, DOWN)).facts.role.tolist() == [CANNOT_RUN]
 
     def test_a_restart_or_a_condition_that_ended_takes_no_pod_out_of_service(self):
         for row in (condition(0, RESTARTED, on=0), condition(0, CRASHING, on=0, ended=-10)):
@@ -136,17 +139,17 @@ class TestConditions:
 
     def test_only_dated_conditions_give_an_onset_and_old_restarts_single_out_no_pod(self):
         found = weigh(condition(0, RESTARTED, on=0, times=3, dated=False))
-        assert (found.onset[0], found.sick.any()) == (INF, False)
+        assert (found.facts.onset[0], found.sick.any()) == (INF, False)
         found = weigh(condition(0, CRASHING, on=1, since=-70), condition(0, DOWN, dated=False))
-        assert (found.onset[0], found.sick.tolist()) == (-70, [False, True, False, False])
+        assert (found.facts.onset[0], found.sick.tolist()) == (-70, [False, True, False, False])
         assert found.weight == approx([10, 10])
 
     def test_only_a_lasting_condition_lends_its_age_and_never_to_another_pods_restarts(self):
         over = condition(0, CRASHING, on=0, since=-86400, ended=-600)
-        assert evidence(over, condition(0, RESTARTED, on=0)) == approx(1)
+        assert evidence(over, condition(0, RESTARTED, on=0)) == approx(0.625)
         chronic = condition(0, CRASHING, on=0, since=-86400)
         assert evidence(chronic, condition(0, RESTARTED, on=1, dated=False)) == approx(
-            0.5, abs=0.01
+            0.25, abs=0.01
         )
         assert evidence(chronic, condition(0, DOWN)) == approx(10)
 
@@ -178,41 +181,41 @@ class TestLogs:
 
     def test_a_new_template_counts_two_for_each_tenfold_of_lines(self):
         found = logged(template(0, self.NEW))
-        assert (found.strength[0], found.onset[0]) == (approx(4), -120)
-        assert (found.lines[0], found.usual_lines[0]) == (103, 0)
+        assert (found.believed[0], found.onset[0]) == (approx(4), -120)
+        assert (found.after[0], found.before[0]) == (103, 0)
 
     def test_ten_warnings_equal_an_error_and_ten_errors_a_fatal_one(self):
-        assert logged(template(0, (22, 24, 24, 24), severity=0)).strength == approx([2])
-        assert logged(template(0, (1, 1, 1, 2), severity=2)).strength == approx(2 * np.log10([11]))
+        assert logged(template(0, (22, 24, 24, 24), severity=0)).believed == approx([2])
+        assert logged(template(0, (1, 1, 1, 2), severity=2)).believed == approx(2 * np.log10([11]))
 
     def test_a_flood_is_capped(self):
-        assert logged(template(0, [1e9] * 4)).strength == [5]
+        assert logged(template(0, [1e9] * 4)).believed == [5]
 
     def test_a_chronic_template_counts_only_for_its_surge(self):
-        assert logged(template(0, [50] * 40)).strength == [0]
+        assert logged(template(0, [50] * 40)).believed.sum() == 0
         # Allowed: 3 * (36 + 3) * 4 / 36 = 13 for its rate, and 2 for its largest bin.
         found = logged(template(0, [1] * 36 + [29, 29, 29, 30]))
-        assert (found.strength[0], found.usual_lines[0]) == (approx(4), approx(4))
+        assert (found.believed[0], found.before[0]) == (approx(4), approx(4))
 
     def test_a_burst_like_an_earlier_one_or_yesterdays_is_nothing_new(self):
-        assert logged(template(0, [50] + [0] * 38 + [90])).strength == [0]
-        assert logged(template(0, self.NEW, yesterday=60)).strength == [0]
+        assert logged(template(0, [50] + [0] * 38 + [90])).believed.sum() == 0
+        assert logged(template(0, self.NEW, yesterday=60)).believed.sum() == 0
 
     def test_logs_that_begin_with_the_fault_are_new_and_earlier_ones_chronic(self):
-        assert logged(template(0, (25, 25, 26, 26)), watched=-120).strength == approx([4])
-        assert logged(template(0, [25] * 15), watched=-450).strength == [0]
+        assert logged(template(0, (25, 25, 26, 26)), watched=-120).believed == approx([4])
+        assert logged(template(0, [25] * 15), watched=-450).believed.sum() == 0
         with_the_series = MOVED._replace(history=-150.0)
-        assert logged(template(0, [25] * 4), with_the_series, watched=-120).strength == [0]
+        assert logged(template(0, [25] * 4), with_the_series, watched=-120).believed.sum() == 0
 
     def test_with_no_series_to_date_the_fault_logs_count_half(self):
-        assert logged(template(0, self.NEW), SNAPSHOT).strength == approx([2], abs=0.001)
+        assert logged(template(0, self.NEW), SNAPSHOT).believed == approx([2], abs=0.001)
 
     def test_a_template_that_stopped_before_the_trouble_fades(self):
         # It writes faster than a line a second, so it has stopped after 3 s, and halves in 8 s.
         busy = (1e4, 1e4)
-        assert logged(template(0, busy, last=-11), CALM).strength == approx([2.5], abs=0.001)
-        assert logged(template(0, busy, last=-11), MOVED).strength == approx([5])
-        long_ago = logged(template(0, busy + (0,) * 10, last=-300), CALM).strength
+        assert logged(template(0, busy, last=-11), CALM).believed == approx([2.5], abs=0.001)
+        assert logged(template(0, busy, last=-11), MOVED).believed == approx([5])
+        long_ago = logged(template(0, busy + (0,) * 10, last=-300), CALM).believed
         assert long_ago == approx([5 * 0.1 * 0.5], abs=0.01)
 
     def test_a_slow_template_has_not_stopped_until_three_of_its_gaps_have_passed(self):
@@ -220,28 +223,30 @@ class TestLogs:
         slow, going_on = (
             logged(template(0, (6, 5, 0, 0, 0, 0, 0, 0), last=t), CALM) for t in (-60, 0)
         )
-        assert slow.strength / going_on.strength == approx([0.5 ** (6 / 8)])
+        assert slow.believed / going_on.believed == approx([0.5 ** (6 / 8)])
 
     def test_a_template_that_began_long_before_the_series_moved_counts_less(self):
-        assert logged(template(0, [1e9] * 24)).strength == approx([5 / 2])
+        assert logged(template(0, [1e9] * 24)).believed == approx([5 / 2])
 
     def test_a_single_error_is_no_evidence_but_is_worth_showing(self):
         found = logged(template(0, [1]))
-        assert found.strength == [0] and found.interest == approx(np.log10([2 - 9 / 39]))
+        assert found.believed.sum() == 0 and found.telling == [True]
 
     def test_each_new_pod_may_write_ten_lines(self):
         nine_new = [pod(0, born=-100)] * 9
-        assert logged(template(0, self.NEW), pods=nine_new).strength == approx([2])
+        assert logged(template(0, self.NEW), pods=nine_new).believed == approx([2])
 
     def test_what_only_warming_pods_or_a_rollouts_probes_say_is_start_up_noise(self):
-        assert logged(template(0, self.NEW, warming=True)).strength == approx([0.4])
+        assert logged(template(0, self.NEW, warming=True)).believed == approx([0.4])
         probes = template(0, self.NEW, severity=0, from_cluster=True)
-        assert logged(probes).strength == approx([4])
-        assert logged(probes, rollout=-100).strength == approx([0.4])
+        assert logged(probes).believed == approx([4])
+        assert logged(probes, rollout=-100).believed == approx([0.4])
 
 
 def compare(*rows, pods=None):
-    return compare_replicas(cluster(pods=pods or [pod(0)] * len(rows), values=rows), 15.0, P)
+    return compare_replicas(
+        INSTANCES, cluster(pods=pods or [pod(0)] * len(rows), values=rows).pod_series, 15.0, P
+    )
 
 
 def errors(of_pod, spreads, before=0.0):
@@ -271,9 +276,9 @@ class TestReplicas:
     @pytest.mark.parametrize(("now", "stands_out"), [(1 / 30, False), (0.3, True)])
     def test_a_stray_failure_that_a_sibling_also_had_is_noise(self, now, stands_out):
         given = cluster(pods=FOUR, values=[series(p, 0.0, 0.0, ERRORS) for p in range(4)])
-        given.series.baseline[1, 3] = 1 / 30
-        given.series.recent[0, -2:] = now
-        assert compare_replicas(given, 15.0, P).standout.any() == stands_out
+        given.pod_series.baseline[1, 3] = 1 / 30
+        given.pod_series.recent[0, -2:] = now
+        assert compare_replicas(INSTANCES, given.pod_series, 15.0, P).standout.any() == stands_out
 
     def test_a_pod_that_always_differed_or_has_caught_up_does_not_stand_out(self):
         assert not compare(errors(0, 0), errors(1, 20, before=20)).standout.any()

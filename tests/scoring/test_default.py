@@ -189,7 +189,7 @@ def test_a_fault_that_every_service_suffers_makes_none_of_them_high():
         assert "high" not in {c["confidence"] for c in leads_of(world.events())[0]["candidates"]}
 
 
-def test_a_service_that_cannot_reach_a_third_party_is_not_high():
+def test_a_service_that_cannot_reach_a_third_party_blames_that_host():
     def top(message):
         world = World(CALLS, duration_s=900)
         world.inject("errors", "email", 0.4, 750)
@@ -199,7 +199,7 @@ def test_a_service_that_cannot_reach_a_third_party_is_not_high():
         found = leads_of(sorted([*lines, *older, *world.events()], key=lambda event: event.ts))[0]
         return first(found), found["candidates"][0]["confidence"]
 
-    assert top("dial tcp mail.example.com:587: i/o timeout") == ("email", "medium")
+    assert top("dial tcp mail.example.com:587: i/o timeout") == ("mail.example.com", "high")
     assert top("template not found") == ("email", "high")
 
 

@@ -10,10 +10,10 @@ from blamerank.scoring.detect.alert_time import AlertTime, nearness, persistence
 from blamerank.scoring.detect.baseline import jitter, least_baseline, spread_over
 from blamerank.scoring.detect.burst import Rise, burst_above, log_likelihood_ratio
 from blamerank.scoring.detect.onset import corroborated, timeliness
+from blamerank.scoring.detect.series import measure, scan
 from blamerank.scoring.detect.shifts import Detected, belief, detect, strength_of
 from blamerank.scoring.detect.step import pulse_bar, step_bar
 from blamerank.scoring.detect.trend import steady_growth
-from blamerank.scoring.measure import measure
 from blamerank.scoring.signals import CPU, LATENCY
 from tests.scoring.systems import P, inputs_of, ints, series_of, step
 
@@ -34,7 +34,7 @@ def detected(kpi, values, **usual):
 
 def measured(*windows, size=3, edges=(), serving=(0, 1, 2), **options):
     inputs = inputs_of(size, edges, windows, **options)
-    return measure(inputs, np.isin(np.arange(size), serving), P)
+    return measure(inputs, scan(inputs, P), np.isin(np.arange(size), serving), P)
 
 
 def strengths(*windows, **options):
@@ -149,8 +149,8 @@ class TestStrength:
 
     def test_what_was_over_before_the_alert_fades(self):
         assert [persistence(t, ALERT) for t in (0, -15, -60, -150)] == approx([1, 1, 0.5, 0.1])
-        lasting = detected("cpu", step(0.1, 1)).strength
-        assert detected("cpu", step(0.1, 1) + [0.1] * 4).strength == approx(lasting / 2)
+        assert detected("cpu", step(0.1, 1)).lasting == 1
+        assert detected("cpu", step(0.1, 1) + [0.1] * 4).lasting == approx(0.5)
 
     def test_an_alert_between_two_pulses_still_sees_them(self):
         pulses = [0.1] * 40 + [1, 0.1, 0.1, 0.1, 0.1, 0.1] * 4
@@ -165,11 +165,10 @@ class TestStrength:
         assert (found.before, found.after) == approx((10, 1) if falls else (0, 0))
 
     def test_a_level_that_is_usual_at_this_hour_keeps_a_tenth(self):
-        whole = detected("cpu", step(0.1, 1)).strength
         usual = detected("cpu", step(0.1, 1), usual_high=1.1)
-        assert (usual.strength, usual.recurring) == approx((whole / 10, 1))
+        assert (usual.unusual, usual.recurring) == approx((0.1, 1))
         unusual = detected("cpu", step(0.1, 1), usual_high=0.2)
-        assert (unusual.strength, unusual.recurring) == approx((whole, 0))
+        assert (unusual.unusual, unusual.recurring) == approx((1, 0))
 
 
 class TestTrend:
@@ -229,7 +228,7 @@ class TestTiming:
 
     def test_pulses_are_marked_as_such(self):
         found = measured((0, "cpu", step(1, 9)), (1, "cpu", [1] * 40 + [9, 1] * 4))
-        assert found.shifts.intermittent.tolist() == [False, True]
+        assert (found.found.pause_s > 0).tolist() == [False, True]
 
     def test_traffic_has_less_of_a_vote(self):
         early, late = step(100, 400, 12, 56), (2, "cpu", step(100, 400, 8, 60))

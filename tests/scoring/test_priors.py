@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from blamerank.scoring.priors.changes import change_ties
-from blamerank.scoring.priors.order import earliness
-from blamerank.scoring.priors.position import coverage_of, relevance_of
+from blamerank.scoring.ledger import Ledger
+from blamerank.scoring.priors.changes import change_facts, credit_changes
+from blamerank.scoring.priors.position import earliness, links_of, relevance_of
 from blamerank.scoring.probability import blind_spots, confidence_of, probabilities
 from tests.scoring.systems import (
     P,
+    accounted,
     changes_of,
-    explained,
     graph_of,
     inputs_of,
-    ints,
     ranked,
     series_of,
     shift,
@@ -36,15 +35,12 @@ def evidence_of(ranking):
 
 class TestPosition:
     def relevance(self, edges, *shifts, symptoms=(0,), rates=(nan,) * 4, size=4):
-        graph = graph_of(size, edges)
-        coverage = coverage_of(graph, series_of([(s, kpi, []) for s, kpi, *_ in shifts]), P.priors)
-        crossed = explained(size, edges, shifts).crossings
-        return relevance_of(
-            graph, ints(symptoms), coverage, crossed, np.resize(rates, size), P.priors
-        )
+        _, scene = accounted(size, edges, shifts, symptoms=symptoms, rates=dict(enumerate(rates)))
+        return relevance_of(scene, links_of(*scene.inputs[:2], P.priors), P)
 
     def test_each_hop_from_a_healthy_caller_costs_down_to_a_floor(self):
-        assert self.relevance([*CHAIN, (3, 4)], size=5) == approx([1, 1, 0.4, 0.16, 0.15])
+        calm = [shift(service, "latency_p50", 0) for service in range(5)]
+        assert self.relevance([*CHAIN, (3, 4)], *calm, size=5) == approx([1, 1, 0.4, 0.16, 0.15])
 
     def test_hops_that_carry_trouble_are_free(self):
         assert self.relevance(CHAIN, *map(slow, range(4))) == approx([1, 1, 1, 1])
@@ -78,7 +74,7 @@ class TestPosition:
         def sparseness(apart):
             series = series_of([(n, "call_rate", []) for n in range(10)])
             edges = [(0, n) for n in range(1, 10 - apart)]
-            return coverage_of(graph_of(10, edges), series, P.priors).sparseness
+            return links_of(graph_of(10, edges), series, P.priors).sparseness
 
         assert [sparseness(n) for n in (0, 1, 2, 5)] == approx([0, 0, 1 / 3, 1])
 
@@ -103,7 +99,7 @@ def test_moving_later_than_the_first_strong_suspect_costs_up_to_two_fifths():
     """The first strong one is at -200. A step is free, and 45 s more cost all."""
     onsets = np.array([-200, -185, -162.5, -60, inf, -900])
     found = earliness(np.array([5, 5, 5, 5, 5, 1]), onsets, 15, P)
-    assert found == approx([1, 1, 0.8, 0.6, 1, 1])
+    assert found == (approx([1, 1, 0.8, 0.6, 1, 1]), 0)
 
 
 def test_of_twins_the_later_has_less_evidence():
@@ -116,8 +112,13 @@ class TestChanges:
     """The incident begins at -100, and service 0 has 4 of evidence from errors."""
 
     def ties(self, *changes, own_onset=inf):
-        onsets, errors = np.array([-100, own_onset]), np.array([4.0, 0.0])
-        return change_ties(graph_of(2, [(0, 1)]), changes_of(*changes), onsets, -100, errors, 15, P)
+        """How closely a change precedes each service's trouble, and the errors that each draws."""
+        onsets, errors = np.minimum([-100, own_onset], -100), np.array([4.0, 0.0])
+        ledger = Ledger(change_facts(given := changes_of(*changes)), 2)
+        tie = credit_changes(
+            ledger, graph_of(2, [(0, 1)]), given, onsets, np.zeros(2), errors, 15, P
+        )
+        return tie, ledger.total() / P.priors.change - tie * P.priors.position
 
     @pytest.mark.parametrize(
         ("time", "tie"), [(-100, 1), (-145, 1), (-445, 1 / e), (-85, 1 / e), (-10, e**-6)]
@@ -165,12 +166,17 @@ class TestProbability:
         self, hidden, relevance, total
     ):
         found = probabilities(
-            np.array([4.0, 2.0]), np.array(hidden), np.array(relevance), self.FITTED
+            np.array([4.0, 2.0]), np.array(hidden), np.array(relevance), 1.0, self.FITTED
         )
         assert found == approx([16 / total, 4 / total])
 
     def test_confidence_follows_from_it(self):
-        assert confidence_of(np.array([0.39, 0.4, 0.89, 0.9])).tolist() == [0, 1, 1, 2]
+        assert confidence_of(np.array([0.39, 0.4, 0.89, 0.9]), P.calibration).tolist() == [
+            0,
+            1,
+            1,
+            2,
+        ]
 
     def test_a_callee_without_series_or_a_sparse_graph_is_a_blind_spot(self):
         series = series_of([(0, "cpu", []), (1, "cpu", [])])
@@ -243,7 +249,9 @@ def test_a_service_is_recurring_unless_something_unusual_moved_more():
 
 def test_a_negligible_shift_is_not_listed():
     windows = [(0, "cpu", step(1, 9)), (0, "queue_lag", step(1000, 1220)), (0, "cpu", step(1, 1.3))]
-    assert (ranked(inputs_of(1, [], windows)).shifts.strength > 0).tolist() == [True, False, True]
+    assert (facts := ranked(inputs_of(1, [], windows)).ledger.facts).source[
+        facts.telling
+    ].tolist() == [0, 2]
 
 
 def test_the_example_in_the_docs():

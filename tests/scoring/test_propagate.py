@@ -3,9 +3,9 @@
 import pytest
 from pytest import approx
 
-from blamerank.scoring.propagate.blame import assign, type_weights
+from blamerank.scoring.facts import REASONS
 from blamerank.scoring.signals import ERRORS, FAILING, NO_KIND, RATE, SLOW
-from tests.scoring.systems import P, explained, graph_of, shift
+from tests.scoring.systems import accounted, explained, shift
 
 PAIR, CHAIN, FORK = [(0, 1)], [(0, 1), (1, 2)], [(0, 1), (0, 2)]
 
@@ -31,8 +31,11 @@ def crossed(edges, *shifts, **options):
 
 
 def blamed(edges, *shifts, **options):
-    found = explained(4, edges, shifts, **options)
-    return assign(graph_of(4, edges), found, NO_KIND, P.propagation)
+    return accounted(4, edges, shifts, **options)[0].total()
+
+
+def scene_of(edges, *shifts):
+    return accounted(4, edges, shifts)[1]
 
 
 class TestGathering:
@@ -52,10 +55,9 @@ class TestGathering:
         assert (added[SLOW, 0], onset[SLOW, 0], breadth[SLOW, 0]) == approx((2, -90, 2 / 3))
 
     def test_the_alerts_family_is_preferred_and_traffic_counts_half(self):
-        weights = [
-            type_weights(family, P.propagation).tolist() for family in (NO_KIND, ERRORS, RATE)
-        ]
-        assert weights == [[1, 1, 0.5, 0.5, 1], [0.5, 1, 0.5, 0.5, 1], [0.5, 0.5, 1, 1, 1]]
+        shifts = [slow(0), failing(1), calls(2, 10, 50), shift(3, "cpu", 3)]
+        weights = [(blamed([], *shifts, family=f) / 3).tolist() for f in (NO_KIND, ERRORS, RATE)]
+        assert weights == [[1, 1, 0.5, 1], [0.5, 1, 0.5, 1], [0.5, 0.5, 1, 1]]
 
 
 class TestCalleeToCaller:
@@ -162,13 +164,12 @@ class TestOverload:
     def test_a_surges_victim_hands_its_evidence_up(self):
         """Each has 1.5 from traffic, and the callee 4 from CPU. Of its 5.5 it keeps 15%."""
         found = blamed(PAIR, calls(0, 10, 50), calls(1, 10, 50), shift(1, "cpu", 4))
-        assert found.own[:2] == approx([1.5 + 5.5, 0.15 * 5.5])
-        assert found.by_type[:, 1].sum() == approx(found.own[1])
+        assert found[:2] == approx([1.5 + 0.85 * 5.5, 0.15 * 5.5])
 
     def test_a_wrong_address_is_the_callers_fault_but_a_new_process_is_not(self):
         errors = [failing(0), failing(1)]
-        assert blamed(PAIR, *errors, first_called=[1]).own[:2] == approx([6, 0.45])
-        assert blamed(PAIR, *errors, first_called=[1], resources=[1]).own[:2] == approx([0.45, 6])
+        assert blamed(PAIR, *errors, first_called=[1])[:2] == approx([3 + 0.85 * 3, 0.45])
+        assert blamed(PAIR, *errors, first_called=[1], resources=[1])[:2] == approx([0.45, 6])
 
 
 def test_calls_to_itself_explain_nothing():
@@ -239,22 +240,33 @@ class TestMissingCalls:
 class TestBlame:
     def test_a_victim_keeps_15_percent_and_its_cause_gains_what_it_explains(self):
         found = blamed(PAIR, slow(0, strength=2), slow(1, strength=5))
-        assert (found.own[:2], found.victim[:2]) == (approx([0.3, 7]), approx([1, 0]))
+        assert found[:2] == approx([0.3, 7])
+
+    def test_the_ledger_keeps_why_and_in_whose_favour(self):
+        ledger, _ = accounted(2, PAIR, [slow(0, strength=2), slow(1, strength=5)])
+        [of_caller] = (ledger.facts.of_kind("shift") & (ledger.facts.entity == 0)).nonzero()[0]
+        why = REASONS.index("victim"), of_caller
+        assert (ledger.kept[why], ledger.by[why]) == approx((0.15, 1))
+        entries = ledger.fact == of_caller
+        assert (ledger.holder[entries], ledger.amount[entries]) == (
+            approx([0, 1]),
+            approx([0.3, 2]),
+        )
 
     def test_credit_at_most_doubles_and_is_lost_with_the_rest_by_a_victim(self):
         found = blamed(CHAIN, slow(0, strength=8), slow(1, strength=2), slow(2, strength=5))
-        assert found.own[:3] == approx([1.2, 0.6, 7])
+        assert found[:3] == approx([1.2, 0.6, 7])
 
     def test_two_callees_each_explain_a_share_of_what_is_left(self):
-        found = blamed(FORK, failing(0, 0.4), failing(1, 0.1), failing(2, 0.1))
+        found = scene_of(FORK, failing(0, 0.4), failing(1, 0.1), failing(2, 0.1))
         assert found.victim[0] == approx(0.75)
 
     def test_a_victims_saturation_stays_its_own(self):
-        assert blamed(PAIR, slow(0, strength=2), shift(0, "cpu", 4), slow(1)).own[0] == approx(4.3)
+        assert blamed(PAIR, slow(0, strength=2), shift(0, "cpu", 4), slow(1))[0] == approx(4.3)
 
     def test_a_dead_service_has_the_evidence_of_silence_and_explains_its_caller(self):
         found = blamed(PAIR, failing(0), silent=[1], resources=[1])
-        assert (found.anomaly[1], found.own[1], found.own[0]) == approx((4, 7, 0.45))
+        assert found[:2] == approx([0.05 * 0.45, 4 + 3 + 0.95 * 0.45])
 
     def test_a_faint_anomaly_does_not_date_a_service(self):
-        assert blamed([], slow(0, strength=5), shift(0, "cpu", 1, onset=-500)).onset[0] == -60
+        assert scene_of([], slow(0, strength=5), shift(0, "cpu", 1, onset=-500)).onsets[0] == -60

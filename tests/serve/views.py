@@ -19,7 +19,7 @@ def views_of(events):
     player, kept = Player(EngineSettings()), KeptViews()
     for event in events:
         list(player.play([event]))
-        if player.engine.tracker.touched or player.engine.tracker.confirmed:
+        if player.engine.has_views:
             kept.update(*player.engine.take_views())
     return list(kept.views.values())
 

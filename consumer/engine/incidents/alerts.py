@@ -2,14 +2,15 @@
 
 import re
 from functools import lru_cache
+from hashlib import blake2b
 
-from blamerank.consumer.engine.leads.lead import digest
 from blamerank.consumer.events import Alert
 from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.signals import NO_KIND, family_of
 
 # Matters of upkeep, by the words in an alert's name or `kpi`. A failing service does not make
-# another's certificate expire, so such an alert is never part of that story.
+# another's certificate expire, so such an alert gets an incident of its own. Words can mislead, so
+# they never change its ranking.
 _UPKEEP = {
     "certificate": "cert certs certificate certificates ssl x509 expiry expiring expires expired",
     "disk": "disk disks filesystem fs inode inodes volume volumes pv pvc raid space storage",
@@ -19,7 +20,7 @@ _UPKEEP = {
 }
 # With one of these the alert is about load or service after all, as `HighRequestVolume` is.
 _IN_SERVICE = {"pressure", "io", "saturation", "request", "requests", "traffic", "heap", "down"}
-_IN_SERVICE |= {"latency", "slow", "crash", "crashing"}
+_IN_SERVICE |= {"latency", "slow", "crash", "crashing", "timeout", "timeouts", "errors", "5xx"}
 _TOPIC_OF = {word: topic for topic, words in _UPKEEP.items() for word in words.split()}
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
 
@@ -32,6 +33,11 @@ _SEVERITIES = (
 _LEVEL_OF = {word: level for level, words in enumerate(_SEVERITIES) for word in words.split()}
 _UNKNOWN_LEVEL = 1
 _KEY_CHARS = 128
+
+
+def digest(*parts: object) -> str:
+    """A short id that is the same in every process."""
+    return blake2b(repr(parts).encode(), digest_size=6).hexdigest()
 
 
 def topic_of(alert: Alert) -> str | None:

@@ -7,11 +7,10 @@ import numpy as np
 from blamerank.consumer.engine.incidents.alerts import rule_of, series_of
 from blamerank.consumer.engine.incidents.incident import LONGEST_SILENCE_S, SILENCE_S, Incident
 from blamerank.consumer.engine.leads.findings import Finding
-from blamerank.consumer.engine.leads.suspects import Suspect
 from blamerank.consumer.engine.state import rings
 from blamerank.consumer.engine.state.windows import SeriesKey, Windows
 from blamerank.consumer.events import Alert
-from blamerank.consumer.leads import REPORTING
+from blamerank.consumer.leads import REPORTING, Candidate
 from blamerank.scoring.signals import NO_KIND, family_of
 
 _REUSE_S = 15.0  # how old a ranking may be and still answer another alert
@@ -31,7 +30,7 @@ def is_answered_by(alert: Alert, incident: Incident) -> bool:
         return False
     if alert.service not in finding.related and alert.service not in incident.symptoms:
         return False
-    if finding.top is None or finding.top.confidence == "low":
+    if finding.top is None or finding.top["confidence"] == "low":
         return False
     return (
         family_of(alert.kpi) in incident.families
@@ -54,11 +53,11 @@ def shares_fault(alert: Alert, found: Finding, incident: Incident) -> bool:
     if found.connection == "unknown" and not _is_alike(alert, incident):
         return False
     apart_s = _onsets_apart_s(found, known)
-    if ours.service == theirs.service:
+    if ours["service"] == theirs["service"]:
         return apart_s <= max(_TOGETHER_S, 2.0 * found.step_s)
     if apart_s > max(_SPREAD_S, 2.0 * found.step_s):
         return False
-    return theirs.service in known.related or ours.service in found.related
+    return theirs["service"] in known.related or ours["service"] in found.related
 
 
 def _is_of_another_time(alert: Alert, found: Finding, incident: Incident) -> bool:
@@ -90,7 +89,7 @@ def _is_alike(alert: Alert, incident: Incident) -> bool:
 
 
 def _has_name(incident: Incident, name: str) -> bool:
-    return any(known.name == name for known in incident.alerts)
+    return any(known["name"] == name for known in incident.alerts)
 
 
 def flapping(
@@ -120,9 +119,11 @@ def _is_flap(alert: Alert, found: Finding, incident: Incident, windows: Windows)
         blind = incident.topic is not None or found.status == "no_data"
         return theirs is None and is_same_alert and pause_s <= (_FLAP_S if blind else _TOGETHER_S)
     # The old story may stand in for the new ranking only if it was a sure one.
-    was_sure = any((s.service, s.confidence) == (ours.service, "high") for s in incident.top_leads)
-    if theirs is not None and theirs.service == ours.service:
-        is_back = was_sure or (is_same_alert and theirs.confidence != "low")
+    was_sure = any(
+        (s["service"], s["confidence"]) == (ours["service"], "high") for s in incident.top_leads
+    )
+    if theirs is not None and theirs["service"] == ours["service"]:
+        is_back = was_sure or (is_same_alert and theirs["confidence"] != "low")
     else:  # a fault that keeps returning becomes part of the baseline, and drops out of rankings
         is_back = was_sure and _is_faulty(
             ours, alert.ts, max(_NOW_S, 2.0 * found.step_s), windows, _MOSTLY
@@ -132,7 +133,7 @@ def _is_flap(alert: Alert, found: Finding, incident: Incident, windows: Windows)
     has_flapped = is_same_alert and incident.last_closed is not None
     if pause_s <= (_FLAP_S if has_flapped else _TOGETHER_S):
         return True
-    if not ours.evidence:
+    if not ours["evidence"]:
         return _onsets_apart_s(found, incident.finding) <= _SPREAD_S
     return _is_faulty(ours, alert.ts, pause_s, windows, _LASTED)
 
@@ -147,7 +148,7 @@ def is_restart(alert: Alert, found: Finding, incident: Incident, windows: Window
         return False
     if pause_s <= _TOGETHER_S:
         return True
-    if ours is not None and ours.evidence:
+    if ours is not None and ours["evidence"]:
         return _is_faulty(ours, alert.ts, pause_s, windows, _LASTED)
     return incident.closed is None and (found.onset or 0.0) <= incident.last_heard
 
@@ -155,27 +156,29 @@ def is_restart(alert: Alert, found: Finding, incident: Incident, windows: Window
 def _shows_another_fault(found: Finding, incident: Incident, pause_s: float) -> bool:
     """Whether `found`, made `pause_s` after the incident was last heard of, has a new cause."""
     known, theirs = incident.finding, found.top
-    if theirs is None or known.top is None or theirs.service in incident.announced:
+    if theirs is None or known.top is None or theirs["service"] in incident.announced:
         return False
     if pause_s > _BRIEF_S:
-        return theirs.confidence != "low" or known.top.confidence == "low"
+        return theirs["confidence"] != "low" or known.top["confidence"] == "low"
     # A fault that comes and goes leaves its victims, or mere noise, first between its pulses.
-    return theirs.confidence != "low" and theirs.service not in known.related
+    return theirs["confidence"] != "low" and theirs["service"] not in known.related
 
 
-def _is_faulty(suspect: Suspect, now: float, span_s: float, windows: Windows, share: float) -> bool:
+def _is_faulty(
+    suspect: Candidate, now: float, span_s: float, windows: Windows, share: float
+) -> bool:
     """Whether its most telling series was at its faulty level for this share of the span."""
-    if not suspect.evidence:
+    if not suspect["evidence"]:
         return False
-    shift = suspect.evidence[0]
-    caller, service = shift.edge or ("", suspect.service)
-    if shift.kpi == REPORTING:
+    shift = suspect["evidence"][0]
+    caller, service = shift.get("edge", ("", suspect["service"]))
+    if shift["kpi"] == REPORTING:
         rows = [row for key, row in windows.rows.items() if key[:2] == (service, "")]
     else:
-        row = windows.rows.get(SeriesKey(service, caller, shift.kpi))
+        row = windows.rows.get(SeriesKey(service, caller, shift["kpi"]))
         rows = [] if row is None else [row]
     values = rings.read(windows.rings, np.array(rows, np.int64), now, span_s)[2]
-    if shift.kpi == REPORTING or not len(values):
-        return shift.kpi == REPORTING and not len(values)
-    faulty = np.abs(values - shift.after) < np.abs(values - shift.before)
+    if shift["kpi"] == REPORTING or not len(values):
+        return shift["kpi"] == REPORTING and not len(values)
+    faulty = np.abs(values - shift["after"]) < np.abs(values - shift["before"])
     return bool(faulty.mean() >= share)

@@ -3,15 +3,16 @@
 from typing import Literal
 
 import msgspec
+import orjson
 
 from blamerank.consumer.engine.incidents.alerts import more_severe, rule_of, series_of
 from blamerank.consumer.engine.leads.findings import Finding
-from blamerank.consumer.engine.leads.lead import LeadRecord, build_lead
 from blamerank.consumer.engine.leads.subject import Subject, severity_of
 from blamerank.consumer.engine.limits import capped
 from blamerank.consumer.engine.state.system import RankRequest
 from blamerank.consumer.events import Alert
-from blamerank.consumer.leads import Confidence, Lead
+from blamerank.consumer.incident_view import AlertRef, TopLead
+from blamerank.consumer.leads import Lead, dump_lead
 from blamerank.scoring.signals import NO_KIND, family_of
 
 SILENCE_S = 1800.0  # closes an incident, unless its alerts are known to repeat more slowly
@@ -27,24 +28,6 @@ _MAX_SYMPTOMS = 100
 CloseReason = Literal["resolved", "silent", "limit"]
 
 
-class AlertRecord(msgspec.Struct):
-    id: str
-    name: str
-    service: str | None
-    ts: float
-    resolved: float | None
-    summary: str | None
-    severity: str | None = None
-
-
-class FirstSuspect(msgspec.Struct, frozen=True):
-    """The first suspect from `ts` on."""
-
-    ts: float
-    service: str | None
-    confidence: Confidence | None
-
-
 class Incident(msgspec.Struct):
     id: str
     subject: Subject  # the alert that opened it, which its revisions answer
@@ -58,7 +41,7 @@ class Incident(msgspec.Struct):
     repeat_s: float = 0.0  # the longest wait for a repeat so far
     alert_count: int = 0
     firing: int = 0
-    alerts: list[AlertRecord] = []
+    alerts: list[AlertRef] = []
     rules: list[str] = []  # `rule_of` and `series_of` its latest alerts
     symptoms: list[str] = []
     families: list[int] = []
@@ -68,9 +51,9 @@ class Incident(msgspec.Struct):
     revision: int = 1
     revised_at: float = 0.0
     announced: list[str] = []  # the first suspects that were news
-    top_leads: list[FirstSuspect] = []
+    top_leads: list[TopLead] = []
     first_ranking: list[str] = []
-    last_lead: LeadRecord | None = None
+    last_lead: str = ""  # as JSON, which is small and cannot be changed by whoever was given it
     closed: float | None = None
     close_reason: CloseReason | None = None
     last_closed: float | None = None  # if it has reopened: when it had closed
@@ -81,15 +64,16 @@ class Incident(msgspec.Struct):
         return f"{name} on {symptom}" if symptom else name
 
     @property
-    def lead(self) -> Lead | None:
-        """Its latest lead, built anew."""
-        return build_lead(self.last_lead) if self.last_lead else None
+    def lead(self) -> Lead:
+        """A copy of its latest lead. An incident is opened by its first."""
+        lead: Lead = orjson.loads(self.last_lead)
+        return lead
 
     @property
     def has_news(self) -> bool:
         """Whether its next lead is its first, or puts a suspect first for the first time."""
         top = self.finding.top
-        return self.last_lead is None or (top is not None and top.service not in self.announced)
+        return not self.top_leads or (top is not None and top["service"] not in self.announced)
 
     @property
     def silent_at(self) -> float:
@@ -99,7 +83,7 @@ class Incident(msgspec.Struct):
 
     def request(self, now: float) -> RankRequest:
         family = self.families[0] if len(self.families) == 1 else NO_KIND
-        return RankRequest(now, self.began, tuple(self.symptoms), family)
+        return RankRequest(max(now, self.last_alert), self.began, tuple(self.symptoms), family)
 
     def add(self, alert: Alert) -> None:
         self.alert_count += 1
@@ -115,9 +99,16 @@ class Incident(msgspec.Struct):
         rules = dict.fromkeys([series_of(alert), rule_of(alert), *self.rules])
         self.rules = list(rules)[:_MAX_SYMPTOMS]
         if len(self.alerts) < _MAX_ALERTS:
-            summary = capped(alert.summary)
             self.alerts.append(
-                AlertRecord(alert.id, alert.name, alert.service, alert.ts, None, summary, severity)
+                AlertRef(
+                    id=alert.id,
+                    name=alert.name,
+                    service=alert.service,
+                    ts=alert.ts,
+                    resolved=None,
+                    summary=capped(alert.summary),
+                    severity=severity,
+                )
             )
 
     def note_repeat(self, ts: float) -> None:
@@ -127,22 +118,21 @@ class Incident(msgspec.Struct):
     def resolve(self, alert_id: str, ts: float) -> None:
         self.firing -= 1
         for known in self.alerts:
-            if known.id == alert_id and known.resolved is None:
-                known.resolved = ts
+            if known["id"] == alert_id and known["resolved"] is None:
+                known["resolved"] = ts
 
     def note_checked(self, now: float) -> None:
         self.checked, self.stale, self.next_check = now, False, now + CHECK_S
 
-    def note_sent(self, record: LeadRecord) -> None:
+    def note_sent(self, lead: Lead) -> None:
         """Remember a lead that is going out."""
-        top = record.finding.top
-        if self.last_lead is None:
-            self.first_ranking = [suspect.service for suspect in record.finding.suspects]
-        self.last_lead = record
-        service, confidence = (top.service, top.confidence) if top else (None, None)
+        top, last = self.finding.top, self.top_leads[-1] if self.top_leads else None
+        if last is None:
+            self.first_ranking = [candidate["service"] for candidate in lead["candidates"]]
+        self.last_lead = dump_lead(lead).decode()
+        service, confidence = (top["service"], top["confidence"]) if top else (None, None)
         if service is not None and service not in self.announced:
             self.announced.append(service)
-        last = self.top_leads[-1] if self.top_leads else None
-        if last is None or (last.service, last.confidence) != (service, confidence):
-            entry = FirstSuspect(record.ts, service, confidence)
+        if last is None or (last["service"], last["confidence"]) != (service, confidence):
+            entry = TopLead(ts=lead["ts"], service=service, confidence=confidence)
             self.top_leads = [*self.top_leads[-_MAX_ALERTS:], entry]

@@ -14,7 +14,6 @@ from blamerank.consumer.engine.incidents.incident import (
 )
 from blamerank.consumer.engine.limits import MAX_ALERT_IDS, MAX_OPEN_INCIDENTS
 from blamerank.consumer.engine.state.history import remember
-from blamerank.consumer.engine.state.system import RankRequest
 from blamerank.consumer.events import Alert
 
 _DAY_S = 86400.0
@@ -36,9 +35,6 @@ class TrackerState(msgspec.Struct):
     # The measurements that late changes and conditions have caused since that time.
     prompt_since: float = 0.0
     prompt_ranked: int = 0
-    # The measurement that the alerts of a storm share. Any other event puts an end to it, so
-    # measuring for this request again, as after a restart, gives the same.
-    shared: RankRequest | None = None
 
     def incident(self, incident_id: str) -> Incident | None:
         return self.open.get(incident_id) or self.closed.get(incident_id)
@@ -82,8 +78,8 @@ class TrackerState(msgspec.Struct):
         self.alerts[earlier_id].resolved = alert.ts
         self.note_alert(alert, incident)
         for record in incident.alerts:
-            if record.id == earlier_id:
-                record.id = alert.id
+            if record["id"] == earlier_id:
+                record["id"] = alert.id
 
     def resolve(self, alert: Alert) -> list[Incident]:
         # Its start time may have been reset without our hearing it fire again.

@@ -1,10 +1,8 @@
 """An incident as readers see it, with the samples and the graph behind its lead."""
 
-import msgspec
 import numpy as np
 
 from blamerank.consumer.engine.incidents.incident import FOLLOW_S, Incident
-from blamerank.consumer.engine.leads.others import render_other
 from blamerank.consumer.engine.state import rings
 from blamerank.consumer.engine.state.layout import Layout
 from blamerank.consumer.engine.state.system import System
@@ -12,15 +10,13 @@ from blamerank.consumer.engine.state.windows import SeriesKey
 from blamerank.consumer.incident_view import (
     BASELINE_POINTS,
     VIEW_SCHEMA,
-    AlertRef,
     Chart,
     IncidentView,
-    TopLead,
     suspects_of,
 )
 from blamerank.consumer.leads import REPORTING, ChangeRef, Lead
 from blamerank.scoring.compiled import Floats
-from blamerank.scoring.signals import ERRORS, LATENCY, kind_of, unit_of
+from blamerank.scoring.signals import ERRORS, LATENCY
 
 _MAX_CHARTS = 8
 _MAX_PODS = 2  # with a chart of their own
@@ -33,12 +29,9 @@ _MAX_NAMES = 1200
 
 def view_of(system: System, incident: Incident, now: float | None) -> IncidentView:
     lead = incident.lead
-    assert lead is not None  # an incident is opened by its first lead
     end = max(lead["ts"], min(now or 0.0, incident.last_alert + FOLLOW_S))
     layout = system.layout
     near = {*lead["symptoms"], *(n for c in lead["candidates"] for n in (c["service"], *c["path"]))}
-    alerts: list[AlertRef] = msgspec.to_builtins(incident.alerts)
-    top_leads: list[TopLead] = msgspec.to_builtins(incident.top_leads)
     return IncidentView(
         schema=VIEW_SCHEMA,
         id=incident.id,
@@ -47,16 +40,17 @@ def view_of(system: System, incident: Incident, now: float | None) -> IncidentVi
         updated=max(lead["ts"], incident.closed or 0.0),
         closed=incident.closed,
         alert_count=incident.alert_count,
-        alerts=alerts,
+        alerts=[alert.copy() for alert in incident.alerts],
         lead=lead,
         first_ranking=incident.first_ranking,
-        top_leads=top_leads,
+        top_leads=incident.top_leads,
         verdict=system.history.verdicts.get(incident.id),
         changes=_nearest_changes(system.recent_changes(incident.began, end), near),
         edges=_nearest_edges(layout, near),
         charts=_charts(system, lead, end),
-        alert=msgspec.to_builtins(incident.subject.text),
-        others=[render_other(other) for other in incident.finding.others],
+        alert=incident.subject.text,
+        facts=incident.finding.others,
+        also_moved=incident.finding.also_moved,
         title=incident.title,
         severity=incident.severity,
         close_reason=incident.close_reason,
@@ -104,7 +98,7 @@ def _charts(system: System, lead: Lead, end: float) -> list[Chart]:
                 continue
             key = SeriesKey(pod.get("service", top["service"]), "", evidence["kpi"])
             times, values = system.instance_samples(key.service, pod["name"], key.kpi, end)
-            chart = _chart(key, evidence["onset"], times + end, values)
+            chart = _chart(system, key, evidence["onset"], times + end, values)
             charts.append(chart | {"instance": pod["name"]})
 
     onsets: dict[SeriesKey, float] = {}
@@ -114,14 +108,14 @@ def _charts(system: System, lead: Lead, end: float) -> list[Chart]:
             for key in _keys_showing(system, SeriesKey(service, caller, evidence["kpi"])):
                 onsets.setdefault(key, evidence["onset"])
     for key in system.layout.own_keys(lead["symptom"] or ""):
-        if kind_of(key.kpi) in (ERRORS, LATENCY):
+        if system.windows.kind_of(key.kpi) in (ERRORS, LATENCY):
             onsets.setdefault(key, lead["onset"] or lead["ts"])
 
     rows = system.windows.rows
     for key, onset in list(onsets.items())[: _MAX_CHARTS - len(charts)]:
         wanted = np.array([rows[key]] if key in rows else [], np.int64)
         _, times, values = rings.read(system.windows.rings, wanted, end, _SPAN_S)
-        charts.append(_chart(key, onset, times + end, values))
+        charts.append(_chart(system, key, onset, times + end, values))
     return charts
 
 
@@ -130,16 +124,16 @@ def _keys_showing(system: System, key: SeriesKey) -> list[SeriesKey]:
     if key.kpi != REPORTING:
         return [key]
     own = system.layout.own_keys(key.service)
-    return sorted(own, key=lambda own_key: kind_of(own_key.kpi))[:1]
+    return sorted(own, key=lambda own_key: system.windows.kind_of(own_key.kpi))[:1]
 
 
-def _chart(key: SeriesKey, onset: float, times: Floats, values: Floats) -> Chart:
+def _chart(system: System, key: SeriesKey, onset: float, times: Floats, values: Floats) -> Chart:
     baseline = int(times.searchsorted(onset)) - BASELINE_POINTS
     start = max(0, min(len(times) - _POINTS, baseline))
     return Chart(
         service=key.service,
         kpi=key.kpi,
-        unit=unit_of(key.kpi),
+        unit=system.windows.unit_of(key.kpi),
         edge=[key.caller, key.service] if key.caller else None,
         times=times[start:].round(3).tolist(),
         values=values[start:].tolist(),

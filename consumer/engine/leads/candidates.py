@@ -1,36 +1,29 @@
-"""A ranking's arrays as named suspects."""
+"""The best hypotheses as a lead's candidates. Their lists of evidence repeat their facts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
-from blamerank.consumer.engine.leads.cluster_facts import ClusterFacts
-from blamerank.consumer.engine.leads.suspects import (
-    NearbyChange,
-    SeriesShift,
-    Suspect,
-)
+from blamerank.consumer.engine.leads.facts import DIGITS, Told
+from blamerank.consumer.engine.state.cluster_view import ClusterView
 from blamerank.consumer.engine.state.system import Snapshot
-from blamerank.consumer.engine.state.windows import SeriesKey
 from blamerank.consumer.identity.names import is_node
-from blamerank.consumer.leads import REPORTING, ChangeRef, Confidence
+from blamerank.consumer.leads import Candidate, Confidence
+from blamerank.scoring.cluster_input import INSTANCES
 from blamerank.scoring.compiled import Flags, Floats
 from blamerank.scoring.ranker import Ranking
 
-_CONFIDENCE: tuple[Confidence, ...] = ("low", "medium", "high")
-_DIGITS = 6
+CONFIDENCES: tuple[Confidence, ...] = ("low", "medium", "high")
 _PROBABILITY_STEPS = 10_000
-_MAX_EVIDENCE = 5
-_MAX_CHANGES = 3
-_FAINT = 0.1  # of the service's strongest evidence
+_MAX_PODS = 5
+_MOST_LINES = 0.9  # of a template, from one pod, which then stands out
 
 
 def best_services(score: Floats, eligible: Flags, names: Sequence[str], count: int) -> list[int]:
     """By published score descending, then by name."""
     services = np.flatnonzero(eligible)
-    rounded = score[services].round(_DIGITS)
+    rounded = score[services].round(DIGITS)
     if len(services) > count:
         near = rounded >= np.partition(rounded, -count)[-count]
         services, rounded = services[near], rounded[near]
@@ -38,107 +31,75 @@ def best_services(score: Floats, eligible: Flags, names: Sequence[str], count: i
     return [service for _, service in sorted(pairs, key=lambda p: (-p[0], names[p[1]]))[:count]]
 
 
-def describe(
-    snapshot: Snapshot, ranking: Ranking, count: int, queries: Mapping[SeriesKey, str]
-) -> list[Suspect]:
-    """The `count` best suspects, best first."""
-    services = best_services(ranking.score, ranking.eligible, snapshot.names, count)
-    numbers = np.array([ranking.score, *ranking.terms.values()])[:, services].round(_DIGITS)
-    facts = None
-    if snapshot.cluster is not None and ranking.cluster is not None and ranking.cluster.signs:
-        now = snapshot.request.now
-        facts = ClusterFacts(snapshot.cluster, ranking.cluster.signs, snapshot.names, now)
-    moved = np.flatnonzero(ranking.shifts.strength)
-    against: dict[int, list[tuple[float, int]]] = {service: [] for service in services}
-    strengths, blamed = ranking.shifts.strength[moved].tolist(), ranking.blamed[moved].tolist()
-    for i, strength, service in zip(moved.tolist(), strengths, blamed, strict=True):
-        if service in against:
-            against[service].append((-strength, i))
-    changed = snapshot.inputs.changes.service.tolist()
-
-    suspects: list[Suspect] = []
-    for service, (score, *terms) in zip(services, numbers.T.tolist(), strict=True):
-        name = snapshot.names[service]
-        evidence = _evidence(snapshot, ranking, service, against[service], queries)
-        changes = [c for c, of in zip(snapshot.changes, changed, strict=True) if of == service]
-        suspects.append(
-            Suspect(
-                service=name,
-                score=score,
-                confidence=_CONFIDENCE[ranking.confidence[service]],
-                terms=dict(zip(ranking.terms, terms, strict=True)),
-                evidence=evidence,
-                changes=_nearest(changes, _first_sign(snapshot, ranking, service, evidence))
-                if changes
-                else [],
-                recurring=bool(ranking.recurring[service]),
-                namespace=_namespace(name, snapshot.homes),
-                probability=_probability(ranking, service),
-                instances=facts.odd_pods(service, evidence) if facts else [],
-                conditions=facts.conditions(service) if facts else [],
-                logs=facts.templates(service) if facts else [],
-                outside=ranking.outside and not suspects,
-            )
+def candidates_of(snapshot: Snapshot, ranking: Ranking, told: Told) -> list[Candidate]:
+    """The best first. They have no path yet, as that depends on the alert which a lead answers."""
+    listed, candidates = list(told.of_candidate), list[Candidate]()
+    numbers = np.array([ranking.score, *ranking.terms.values()])[:, listed].round(DIGITS)
+    for entity, (score, *terms) in zip(listed, numbers.T.tolist(), strict=True):
+        name, facts, known = (
+            snapshot.names[entity],
+            told.of_candidate[entity],
+            snapshot.system.known,
         )
-    return suspects
+        candidate = Candidate(
+            service=name,
+            score=score,
+            confidence=CONFIDENCES[ranking.confidence[entity]],
+            terms=dict(zip(ranking.terms, terms, strict=True)),
+            evidence=[fact["shift"] for fact in facts if "shift" in fact],
+            path=[],
+            hops=[],
+            changes=[fact["change"] for fact in facts if "change" in fact],
+            recurring=ranking.recurring is not None and bool(ranking.recurring[entity]),
+            kind="node" if is_node(name) else "service",
+            entity_kind=known.kind_of(name),
+            namespace=None if is_node(name) else name.rpartition("/")[0] or known.homes.get(name),
+            instances=[fact["instance"] for fact in facts if "instance" in fact],
+            conditions=[fact["condition"] for fact in facts if "condition" in fact],
+            logs=[fact["log"] for fact in facts if "log" in fact],
+        )
+        if ranking.probability is not None:  # rounded down, so that they never sum above 1
+            steps = math.floor(float(ranking.probability[entity]) * _PROBABILITY_STEPS)
+            candidate["probability"] = steps / _PROBABILITY_STEPS
+        if ranking.outside and not candidates:
+            candidate["outside"] = True
+        if snapshot.cluster and ranking.sick is not None:
+            pods = _pods_in_trouble(snapshot, snapshot.cluster, ranking.sick, entity, candidate)
+            candidate["instances"] += [told.details.pod(pod, is_node(name)) for pod in pods]
+        candidates.append(candidate)
+    return candidates
 
 
-def _evidence(
-    snapshot: Snapshot,
-    ranking: Ranking,
-    service: int,
-    series: list[tuple[float, int]],
-    queries: Mapping[SeriesKey, str],
-) -> list[SeriesShift]:
-    """The strongest first. `series` has the negated strength and the index of each that moved."""
-    shifts, now, evidence = ranking.shifts, snapshot.request.now, []
-    if (since := float(ranking.silent[service])) < np.inf:
-        evidence.append(SeriesShift.of(REPORTING, 1.0, 0.0, now + since))
-    shown = sorted(series)[:_MAX_EVIDENCE]
-    for minus_strength, i in shown:
-        if minus_strength <= _FAINT * shown[0][0]:
-            key = snapshot.layout.keys[i]
-            evidence.append(
-                SeriesShift.of(
-                    key.kpi,
-                    shifts.before.item(i),
-                    shifts.after.item(i),
-                    now + shifts.onset.item(i),
-                    edge=(key.caller, key.service) if key.caller else None,
-                    query=queries.get(key),
-                    recurring=shifts.recurring.item(i),
-                    intermittent=shifts.intermittent.item(i),
-                )
-            )
-    return evidence
+def _pods_in_trouble(
+    snapshot: Snapshot, cluster: ClusterView, sick: Flags, entity: int, candidate: Candidate
+) -> list[int]:
+    """The pods that a candidate lists beside those whose series stand out.
+
+    For a node, these are its victims. For a service, they are the pods with its conditions or its
+    new errors, unless that is all of them.
+    """
+    pods, names = cluster.inputs.pods, cluster.parts[INSTANCES].names
+    named = {instance["name"] for instance in candidate["instances"]}
+    if cluster.inputs.is_node[entity]:
+        odd = [] if named else np.flatnonzero((pods.node == entity) & sick).tolist()
+    elif candidate["conditions"] or candidate["logs"]:
+        own = np.flatnonzero(pods.service == entity).tolist()
+        marked = {name for condition in candidate["conditions"] for name in condition["instances"]}
+        loud = _loud_pods(cluster, candidate, snapshot.request.now)
+        odd = [pod for pod in own if (sick[pod] and names[pod] in marked) or names[pod] in loud]
+        if all(pod in odd or names[pod] in named for pod in own if pods.left[pod] == np.inf):
+            return []
+    else:
+        return []
+    odd = sorted((pod for pod in odd if names[pod] not in named), key=names.__getitem__)
+    return odd[: _MAX_PODS - len(named)]
 
 
-def _first_sign(
-    snapshot: Snapshot, ranking: Ranking, service: int, evidence: list[SeriesShift]
-) -> float:
-    """When the suspect's trouble began, or else the alert."""
-    onsets = [shift.onset for shift in evidence[:1]]
-    if ranking.cluster is not None and ranking.cluster.onset[service] < np.inf:
-        onsets.append(snapshot.request.now + float(ranking.cluster.onset[service]))
-    return min(onsets, default=snapshot.request.began)
-
-
-def _nearest(changes: list[ChangeRef], onset: float) -> list[NearbyChange]:
-    """Those that began before the onset first, and of those the latest."""
-
-    def distance(change: ChangeRef) -> tuple[bool, float]:
-        began = change.get("started_at", change["ts"])
-        return began > onset, abs(began - onset)
-
-    return msgspec.convert(sorted(changes, key=distance)[:_MAX_CHANGES], list[NearbyChange])
-
-
-def _namespace(name: str, homes: Mapping[str, str]) -> str | None:
-    return None if is_node(name) else name.rpartition("/")[0] or homes.get(name)
-
-
-def _probability(ranking: Ranking, service: int) -> float | None:
-    """Rounded down, so that those of one lead never sum above 1. The `paper` profile has none."""
-    if ranking.cluster is None:
-        return None
-    return math.floor(float(ranking.probability[service]) * _PROBABILITY_STEPS) / _PROBABILITY_STEPS
+def _loud_pods(cluster: ClusterView, candidate: Candidate, now: float) -> set[str]:
+    """The pods that write nearly all the lines of one of its templates."""
+    texts, loud = {log["template"] for log in candidate["logs"] if log["count"] > 1}, set()
+    for template in cluster.templates:
+        if template.service == candidate["service"] and template.text in texts:
+            lines = template.lines_by_pod(now)
+            loud |= {pod for pod, n in lines.items() if n > _MOST_LINES * sum(lines.values())}
+    return loud

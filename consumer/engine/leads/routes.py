@@ -1,75 +1,87 @@
-"""How a suspect is joined to a symptom."""
+"""How a candidate is joined to a symptom."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from blamerank.consumer.engine.leads.suspects import Relation, Route
+from blamerank.consumer.engine.leads.findings import Finding
 from blamerank.consumer.engine.state.layout import Layout
 from blamerank.consumer.identity.names import is_node
-from blamerank.scoring.compiled import Flags, Floats, Ints
+from blamerank.consumer.leads import Candidate, Hop
+from blamerank.scoring.compiled import Ints
 from blamerank.scoring.grouped import ints
 from blamerank.scoring.propagate.paths import routes
 from blamerank.scoring.ranker import Graph
 
+# The cost of an edge with and without an anomaly. Trouble runs down from a caller only in a
+# surge, so a route can go up only where that is seen.
+_DOWN, _UP = (1.0, 3.0), (50.0, np.inf)
 
-class Paths:
+Route = tuple[list[str], list[Hop]]
+
+
+def with_routes(finding: Finding, layout: Layout, symptoms: Sequence[str]) -> list[Candidate]:
+    """Each with its route to the first symptom, else to another; with none, to an entry."""
+    paths = _Paths(layout, finding, symptoms)
+    routed = ((candidate, *paths.route(candidate["service"])) for candidate in finding.candidates)
+    return [candidate | {"path": path, "hops": hops} for candidate, path, hops in routed]
+
+
+class _Paths:
     """Routes over real edges, preferring those that an anomaly supports."""
 
-    def __init__(self, layout: Layout, supported: Flags) -> None:
-        self._layout, self._supported = layout, supported
-        edges = len(layout.pairs)
-        self._graph = Graph(len(layout.names), layout.callers, layout.callees, np.zeros(edges))
-
-    def trace(self, names: Sequence[str], symptoms: Sequence[str]) -> list[Route]:
-        """Each suspect's route to the first symptom, else to another; with none, to an entry."""
-        layout = self._layout
+    def __init__(self, layout: Layout, finding: Finding, symptoms: Sequence[str]) -> None:
+        self._layout, self._symptoms, self._pairs = layout, symptoms, finding.supported
+        edges, index = layout.edge_index, layout.index
+        self._supported = np.zeros(len(edges), np.bool_)
+        self._supported[[edges[pair] for pair in finding.supported if pair in edges]] = True
         if symptoms:
-            groups = [symptoms[:1], symptoms[1:]] if symptoms[1:] else [symptoms]
-            origins = [self._indices(group) for group in groups]
+            groups = filter(None, (symptoms[:1], symptoms[1:]))
+            origins = [ints([index[name] for name in group if name in index]) for group in groups]
         else:
             origins = [np.setdiff1d(layout.callers, layout.callees)]
-        # Trouble runs down from a caller only in a surge, so that way needs support.
-        down, up = np.where(self._supported, 1.0, 3.0), np.where(self._supported, 50.0, np.inf)
-        trees = [routes(self._graph, group, down, up) for group in origins]
-        return [self._route(name, symptoms, trees) for name in names]
+        graph = Graph(len(layout.names), layout.callers, layout.callees, np.zeros(len(edges)))
+        down, up = np.where(self._supported, *_DOWN), np.where(self._supported, *_UP)
+        self._trees = [routes(graph, group, down, up) for group in origins]
 
-    def _route(self, name: str, symptoms: Sequence[str], trees: list[tuple[Floats, Ints]]) -> Route:
-        index = self._layout.index
+    def route(self, name: str) -> Route:
+        index, symptoms = self._layout.index, self._symptoms
         if name in symptoms[:1]:
-            return Route([name], [])
-        hosted = [service for service in self._hosted(name) if service in index]
-        for cost, via in trees:
+            return [name], []
+        for cost, via in self._trees:
             if name in index and via[index[name]] >= 0:
                 return self._walk(name, via)
-            # A node reaches the symptom through the nearest of its services that shows trouble.
+            # What has no edges goes through the nearest of its users that shows trouble.
             ways = [
-                (via[i] < 0 or not self._supported[via[i]], cost[i], service)
-                for service in hosted
-                if cost[i := index[service]] < np.inf
+                (via[i] < 0 or not self._supported[via[i]], cost[i], user)
+                for user in self._users(name)
+                if user in index and cost[i := index[user]] < np.inf
             ]
             if ways:
-                nearest = min(ways)[-1]
-                rest = self._walk(nearest, via)
-                relations: list[Relation] = ["runs_on", *rest.relations]
-                return Route([name, *rest.path], [(nearest, name, True), *rest.hops], relations)
-        for node in symptoms:
-            if name in self._hosted(node):
-                return Route([name, node], [(name, node, True)], ["runs_on"])
-        return Route([name] if name in symptoms else [], [])
+                path, hops = self._walk(nearest := min(ways)[-1], via)
+                return [name, *path], [_use(nearest, name), *hops]
+        for node in filter(is_node, symptoms):
+            if name in self._users(node):
+                return [name, node], [_use(name, node)]
+        return [name] if name in symptoms else [], []
 
-    def _hosted(self, name: str) -> list[str]:
-        return self._layout.cluster.services_on(name) if is_node(name) else []
-
-    def _indices(self, names: Sequence[str]) -> Ints:
-        index = self._layout.index
-        return ints([index[name] for name in names if name in index])
+    def _users(self, name: str) -> list[str]:
+        """The services that run on a node, or that log their calls to an outside host."""
+        if is_node(name):
+            return self._layout.cluster.services_on(name)
+        return [] if name in self._layout.index else [a for a, b in self._pairs if b == name]
 
     def _walk(self, name: str, via: Ints) -> Route:
-        layout, route = self._layout, Route([name], [], [])
-        while (edge := via[layout.index[route.path[-1]]]) >= 0:
+        layout, path, hops = self._layout, [name], []
+        while (edge := via[layout.index[path[-1]]]) >= 0:
             caller, callee = pair = layout.pairs[edge]
-            route.hops.append((caller, callee, bool(self._supported[edge])))
-            route.relations.append("reads_from" if pair in layout.reads else "calls")
-            route.path.append(caller if route.path[-1] == callee else callee)
-        return route
+            hops.append(Hop(caller=caller, callee=callee, supported=bool(self._supported[edge])))
+            if pair in layout.reads:
+                hops[-1]["kind"] = "reads_from"
+            path.append(caller if path[-1] == callee else callee)
+        return path, hops
+
+
+def _use(user: str, used: str) -> Hop:
+    hop = Hop(caller=user, callee=used, supported=True)
+    return hop | {"kind": "runs_on"} if is_node(used) else hop

@@ -4,6 +4,7 @@ import msgspec
 
 from blamerank.consumer.events import Alert
 from blamerank.consumer.identity.known import unmatched_warning
+from blamerank.consumer.leads import AlertDetails
 
 # An incident keeps these, and every lead repeats them, so they are small.
 _MAX_LABELS, _MAX_LABEL_CHARS, _MAX_LABELS_CHARS = 40, 256, 3_000
@@ -12,22 +13,13 @@ _MAX_LINKS, _MAX_LINK_CHARS = 6, 2_000
 _MAX_WORD_CHARS = 64
 
 
-class AlertText(msgspec.Struct, frozen=True):
-    """What an alert said of itself, cut to size."""
-
-    severity: str | None
-    labels: dict[str, str]
-    summary: str | None
-    links: dict[str, str]
-
-
 class Subject(msgspec.Struct, frozen=True):
     """The alert that a lead answers. Checkpoints of format 1 did not keep its `text`."""
 
     id: str
     name: str
     symptom: str | None
-    text: AlertText | None = None
+    text: AlertDetails | None = None
     warning: str | None = None  # that none of its labels named a known service
 
 
@@ -38,7 +30,7 @@ def subject_of(alert: Alert) -> Subject:
         for kind, url in sorted((alert.links or {}).items())
         if len(url) <= _MAX_LINK_CHARS
     ]
-    text = AlertText(
+    text = AlertDetails(
         severity=severity_of(alert),
         labels=_bounded(alert.labels) if alert.labels else {},
         summary=alert.summary[:_MAX_SUMMARY_CHARS] if alert.summary else None,

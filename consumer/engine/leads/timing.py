@@ -8,9 +8,8 @@ from blamerank.consumer.engine.state.clock import Clock
 from blamerank.consumer.engine.state.skew import aligned, calls_from, samples_where
 from blamerank.consumer.engine.state.system import RankRequest, Snapshot, System
 from blamerank.consumer.text import flatten, format_duration
-from blamerank.scoring.ranker import Ranker
 
-_RECENT_S = 600.0  # an alert that began this recently is about the present, whatever we hold
+RECENT_S = 600.0  # an alert that began this recently is about the present, whatever we hold
 _STALE_S = 900.0  # three of the longest steps
 _NOTABLE_SKEW_S = 60.0  # less is the usual difference between a poller and a direct producer
 _NAMES_SHOWN = 3
@@ -23,15 +22,14 @@ class TimedSnapshot(NamedTuple):
 
 
 def timed_snapshot(
-    system: System, clock: Clock, request: RankRequest, ranker: Ranker
+    system: System, clock: Clock, request: RankRequest, is_reference: bool
 ) -> TimedSnapshot:
-    snapshot = system.snapshot(request, ranker.fades_history)
-    # A ranker that takes each alert alone is a reference, and gets the data as it is.
-    if clock.now is None or not ranker.groups_alerts:
+    snapshot = system.snapshot(request, is_reference)
+    if clock.now is None or is_reference:
         return TimedSnapshot(snapshot, False, [])
-    if clock.now - request.began > _RECENT_S and (gap_s := _time_to_samples(system, snapshot)):
+    if clock.now - request.began > RECENT_S and (gap_s := _time_to_samples(system, snapshot)):
         # What is wrong now says nothing of what was wrong then.
-        then = system.snapshot(request._replace(now=request.began), ranker.fades_history)
+        then = system.snapshot(request._replace(now=request.began))
         caveat = "the alert began before the oldest samples"
         if gap_s < np.inf:
             caveat = f"the alert began {format_duration(gap_s)} before the oldest samples"
@@ -44,7 +42,7 @@ def timed_snapshot(
         )
         return TimedSnapshot(snapshot._replace(inputs=inputs), False, [])
     if clock.producers.late and (offsets := clock.producers.offsets(clock.now)):
-        in_line = _aligned(system, snapshot, offsets, ranker)
+        in_line = _aligned(system, snapshot, offsets)
         return TimedSnapshot(in_line, False, _skew_caveats(offsets))
     return TimedSnapshot(snapshot, False, [])
 
@@ -64,13 +62,11 @@ def _time_to_samples(system: System, snapshot: Snapshot) -> float:
     return max(float(start) - inputs.began, 0.0)
 
 
-def _aligned(
-    system: System, snapshot: Snapshot, offsets: dict[str, float], ranker: Ranker
-) -> Snapshot:
+def _aligned(system: System, snapshot: Snapshot, offsets: dict[str, float]) -> Snapshot:
     """Each series read up to its own producer's present, as if all clocks agreed."""
     ahead_s, request, series = max(0.0, *offsets.values()), snapshot.request, snapshot.inputs.series
     if ahead_s:
-        later = system.snapshot(request._replace(now=request.now + ahead_s), ranker.fades_history)
+        later = system.snapshot(request._replace(now=request.now + ahead_s))
         series = series._replace(
             starts=later.inputs.series.starts,
             times=later.inputs.series.times + ahead_s,

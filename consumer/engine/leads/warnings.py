@@ -12,12 +12,13 @@ _REFUSED_SHOWN = 3
 
 
 def warnings_for(
-    system: System, finding: Finding, subject: Subject, began: float, now: float
+    system: System, finding: Finding, subject: Subject, topic: str | None, began: float, now: float
 ) -> list[str]:
     """For a lead at `now` about an incident that `began` then."""
     warnings = [
         *_sources_down(system),
         *finding.caveats,
+        *_about_upkeep(finding, subject, topic),
         *_missing_data(system, finding),
         *_about_symptom(system, subject),
         *_source_warnings(system),
@@ -43,13 +44,19 @@ def _source_warnings(system: System) -> list[str]:
     ]
 
 
+def _about_upkeep(finding: Finding, subject: Subject, topic: str | None) -> list[str]:
+    if topic is None or finding.top is None or finding.top["service"] == subject.symptom:
+        return []
+    return [f"the alert's name suggests a matter of upkeep ({topic}), so this may be another story"]
+
+
 def _missing_data(system: System, finding: Finding) -> list[str]:
     layout, warnings = system.layout, []
     if not layout.keys:
         lacking = "metrics of services" if layout.cluster.names else "samples"
         warnings.append(f"no {lacking} have arrived")
     elif finding.status == "no_data" and not finding.too_old:
-        if finding.suspects or finding.provisional:
+        if finding.candidates or finding.provisional:
             warnings.append("too few samples near the alert's time")
         else:
             warnings.append("the alerting service calls no other")

@@ -1,5 +1,6 @@
 """What is known of the cluster: pods, nodes, conditions and logs."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
@@ -11,9 +12,10 @@ from blamerank.consumer.engine.state.instances import Instances, SavedInstances
 from blamerank.consumer.engine.state.logs import LogStore, SavedLogs
 from blamerank.consumer.engine.state.windows import Windows
 from blamerank.consumer.engine.state.workload import NEVER, READY, RESTARTS, Pod, Workload
-from blamerank.consumer.events import Condition, Log, Sample
+from blamerank.consumer.events import Condition, Edge, Log, Sample
 from blamerank.consumer.identity.known import Known
 from blamerank.consumer.identity.names import as_node, is_node
+from blamerank.scoring.cluster_input import OPERATIONS, VERSIONS
 
 _TIDY_EVERY_S = 60.0
 _CROWDED_KEPT_S = 120.0  # near a limit, pods that left are forgotten this soon
@@ -28,16 +30,16 @@ class SavedCluster(msgspec.Struct):
     conditions: SavedConditions | None = None
     logs: SavedLogs | None = None
     tidied: float = NEVER
+    parts: dict[int, SavedInstances] = {}
 
 
 class Cluster:
     def __init__(self, saved: SavedCluster | None = None) -> None:
         saved = saved or SavedCluster()
-        self.names = (
-            saved.names
-        )  # the services and nodes that it has heard of, and when it last did
+        self.names = saved.names  # the services and nodes that it has heard of, and when
         self.version = 0  # moves whenever the set of names does
         self.instances = Instances(saved.instances)
+        self.parts = {dimension: Instances(store) for dimension, store in saved.parts.items()}
         self.conditions = ConditionLog(saved.conditions)
         self.logs = LogStore(saved.logs)
         self._tidied = saved.tidied
@@ -45,10 +47,42 @@ class Cluster:
 
     def save(self) -> SavedCluster:
         stores = self.instances.save(), self.conditions.save(), self.logs.save()
-        return SavedCluster(self.names, *stores, self._tidied)
+        parts = {dimension: store.save() for dimension, store in self.parts.items()}
+        return SavedCluster(self.names, *stores, self._tidied, parts)
+
+    def add_part(self, event: Sample | Edge, windows: Windows) -> None:
+        """The values of one operation or version, of a service or of the calls on an edge."""
+        dimension = OPERATIONS if event.operation else VERSIONS
+        if (store := self.parts.get(dimension)) is None:
+            store = self.parts[dimension] = Instances()
+        edge = (event.callee, event.caller) if isinstance(event, Edge) else None
+        if isinstance(event, Edge):
+            owner, instance = _joined(event.callee, event.caller), None
+            sample = Sample(event.ts, owner, event.kpis or {}, event.queries)
+        else:
+            owner, instance, sample = event.service, event.instance, event
+        self._tidy(event.ts)
+        self._name(edge[0] if edge else owner, event.ts)
+        workload, part = store.see(
+            owner, _joined(event.operation, event.version, instance), event.ts
+        )
+        workload.edge, part.operation, part.version = edge, event.operation, event.version
+        store.add(sample, workload, part, windows)
+
+    def note_whole(self, service: str, caller: str, ts: float, kpis: Iterable[str]) -> None:
+        """A service or an edge reports these KPIs as a whole, so its parts are not rolled up."""
+        owner = _joined(service, caller) if caller else service
+        for store in (self.instances, *self.parts.values()):
+            if workload := store.workloads.get(owner):
+                workload.note_own(ts, kpis)
+
+    def roll_up(self, windows: Windows) -> None:
+        for store in (*self.parts.values(), self.instances):
+            store.roll_up(windows)
 
     def add_sample(self, sample: Sample, instance: str, windows: Windows) -> None:
         workload, pod = self._see(sample, instance)
+        pod.version = sample.version or pod.version
         self.instances.add(sample, workload, pod, windows)
         ts, ready = sample.ts, sample.kpis.get(READY)
         if ready is not None or RESTARTS in sample.kpis:
@@ -104,17 +138,15 @@ class Cluster:
     def forget_after(self, ts: float) -> None:
         """The clock jumped back. Pods' records run forwards only, so they start afresh."""
         self.conditions.evict(0.0, ts)
+        self.parts = {key: store for key, store in self.parts.items() if store.latest <= ts}
         if self.instances.latest > ts:
             self.instances, self._tidied, self._hosted = Instances(), NEVER, None
             self.version += 1
 
     def _see(self, event: Sample | Condition | Log, instance: str) -> tuple[Workload, Pod]:
         ts = event.ts
-        # Pods come and go too fast for the engine's hourly sweep. Only samples keep sound time.
-        if type(event) is Sample and ts - self._tidied >= _TIDY_EVERY_S:
-            kept_s = _CROWDED_KEPT_S if self.instances.is_crowded() else instances.KEPT_S
-            self._evict_pods(ts - kept_s)
-            self._tidied = ts
+        if type(event) is Sample:  # only samples keep sound time
+            self._tidy(ts)
         self._name(event.service, ts)
         workload, pod = self.instances.see(event.service, instance, ts)
         if event.node and (pod.node is None or ts >= pod.last_seen):
@@ -123,7 +155,16 @@ class Cluster:
                 pod.node, self._hosted = node, None
         return workload, pod
 
+    def _tidy(self, ts: float) -> None:
+        """Pods come and go too fast for the engine's hourly sweep."""
+        if ts - self._tidied >= _TIDY_EVERY_S:
+            is_crowded = any(store.is_crowded() for store in (self.instances, *self.parts.values()))
+            self._evict_pods(ts - (_CROWDED_KEPT_S if is_crowded else instances.KEPT_S))
+            self._tidied = ts
+
     def _evict_pods(self, before: float) -> None:
+        for store in self.parts.values():
+            store.evict(before)
         if self.instances.evict(before):
             self._hosted = None
 
@@ -135,3 +176,7 @@ class Cluster:
             self.version += 1
         if seen is None or ts > seen:
             self.names[name] = ts
+
+
+def _joined(*names: str | None) -> str:
+    return "\0".join(name or "" for name in names)

@@ -8,6 +8,7 @@ import msgspec
 from blamerank.consumer.engine.limits import MAX_PAST_INCIDENTS, MAX_VERDICTS, capped
 from blamerank.consumer.events import Verdict
 from blamerank.consumer.incident_view import VerdictEntry, VerdictRef, verdict_entries
+from blamerank.consumer.leads import SimilarIncident
 
 HALF_LIFE_S = 30 * 86400.0
 _MIN_SIMILARITY = 0.3
@@ -28,16 +29,6 @@ def remember(store: dict[str, _Value], key: str, value: _Value, limit: int) -> N
         del store[next(iter(store))]
 
 
-class Precedent(msgspec.Struct, frozen=True):
-    """A confirmed incident like the present one. `similarity` is from 0 to 1."""
-
-    incident_id: str
-    ts: float
-    similarity: float
-    root_cause: str
-    note: str | None
-
-
 class PastIncident(msgspec.Struct, frozen=True):
     opened: float
     signature: Signature
@@ -46,6 +37,7 @@ class PastIncident(msgspec.Struct, frozen=True):
 class History(msgspec.Struct):
     incidents: dict[str, PastIncident] = {}
     verdicts: dict[str, VerdictRef] = {}  # by incident id
+    version: int = 0  # moves with each verdict
 
     def note(self, incident_id: str, opened: float, signature: Signature) -> None:
         past = PastIncident(opened, signature)
@@ -71,6 +63,7 @@ class History(msgspec.Struct):
         if not earlier:
             del latest["earlier"]
         remember(self.verdicts, incident_id, latest, MAX_VERDICTS)
+        self.version += 1
         return True
 
     def prior(self, now: float, fade: bool) -> dict[str, float]:
@@ -86,7 +79,7 @@ class History(msgspec.Struct):
 
     def similar(
         self, incident_id: str, signature: Signature, suspect: str, now: float
-    ) -> list[Precedent]:
+    ) -> list[SimilarIncident]:
         """Confirmed incidents in which the same series moved (Jaccard), likeliest first."""
         if not self.verdicts or not signature:
             return []
@@ -103,7 +96,7 @@ class History(msgspec.Struct):
             if similarity >= _MIN_SIMILARITY and past_id != incident_id and ts <= now + _SKEW_S:
                 found.append((round(similarity, 2), ts, past_id))
         return [
-            Precedent(
+            SimilarIncident(
                 incident_id=past_id,
                 ts=ts,
                 similarity=similarity,

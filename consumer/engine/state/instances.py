@@ -1,4 +1,7 @@
-"""Every service's pods: their nodes and their series, rolled up into the service's own."""
+"""Every service's pods: their nodes and their series, rolled up into the service's own.
+
+One more store of this kind holds the operations, and one the versions.
+"""
 
 from bisect import bisect_left
 from contextlib import suppress
@@ -12,6 +15,7 @@ from blamerank.consumer.engine.state.windows import SeriesKey, Windows
 from blamerank.consumer.engine.state.workload import NEVER, READY, RESTARTS, Pod, Workload
 from blamerank.consumer.events import Sample
 from blamerank.scoring.compiled import Floats
+from blamerank.scoring.signals import RATE
 
 MAX_PODS = 20_000
 MAX_POD_SERIES = 120_000
@@ -36,7 +40,7 @@ class Instances:
         self.owners = saved.owners  # each pod's service
         self.first, self.latest = saved.first, saved.latest  # sample times, of any pod
         self.table.reclaim(
-            (row, kpi, workload.kpis.index(kpi))
+            (row, workload.kpis.index(kpi))
             for workload in self.workloads.values()
             for pod in workload.pods.values()
             for kpi, row in pod.rows.items()
@@ -73,7 +77,7 @@ class Instances:
             if kpi in rows or kpi == RESTARTS:
                 workload.queries[kpi] = capped(query) or ""
                 if kpi not in workload.own:
-                    windows.note_queries(sample.service, "", {kpi: query})
+                    windows.note_queries(*workload.key(sample.service), {kpi: query})
         position = workload.round_at(ts)
         if position is None:
             if workload.pending:
@@ -140,6 +144,17 @@ class Instances:
         kept = (times <= 0.0) & ~np.isnan(values)
         return times[kept], values[kept]
 
+    def labels(self, service: str, name: str) -> dict[str, object]:
+        """What tells this part from its siblings, as fields of a lead's `Evidence`."""
+        workload = self.workloads[service]
+        pod, versions = workload.pods[name], {pod.version for pod in workload.pods.values()}
+        labels = {
+            "edge": workload.edge and list(reversed(workload.edge)),
+            "operation": pod.operation,
+            "version": pod.version if len(versions) > 1 else None,
+        }
+        return {field: value for field, value in labels.items() if value}
+
     def evict(self, before: float) -> bool:
         """Forget the pods that nothing has mentioned since `before`. True if there were any."""
         count = self._count
@@ -175,13 +190,14 @@ class Instances:
             raise LimitError(f"over the limit of {MAX_POD_KPIS} KPIs for the pods of one service")
         if len(self.table) + len(kpis) > MAX_POD_SERIES:
             raise LimitError(f"over the limit of {MAX_POD_SERIES:,} pod series")
-        own = [kpi for kpi in unseen if SeriesKey(sample.service, "", kpi) in windows.rows]
+        key = workload.key(sample.service)
+        own = [kpi for kpi in unseen if SeriesKey(*key, kpi) in windows.rows]
         if unseen:  # NaN takes a place in the windows, or is refused now, and writes nothing
-            windows.add(sample.service, "", sample.ts, dict.fromkeys(unseen, np.nan))
+            windows.add(*key, sample.ts, dict.fromkeys(unseen, np.nan))
         workload.kpis += unseen
         workload.own.update(dict.fromkeys(own, sample.ts))
         for kpi in kpis:
-            pod.rows[kpi] = self.table.allocate(kpi, workload.kpis.index(kpi))
+            pod.rows[kpi] = self.table.allocate(workload.kpis.index(kpi))
 
     def _roll_up(
         self, service: str, workload: Workload, windows: Windows, final: bool = True
@@ -192,9 +208,9 @@ class Instances:
             kpis = [kpi for kpi in workload.kpis if not workload.has_own(kpi, ts)]
             if not final and ts == workload.rounds[-1] and workload.arrived < workload.expected:
                 workload.pending.append(ts)
-                kpis = [kpi for kpi in kpis if kpi != "call_rate"]
+                kpis = [kpi for kpi in kpis if windows.kind_of(kpi) != RATE]
             position = bisect_left(workload.rounds, ts)
-            if kpis and (values := workload.rolled_up(position, kpis, self.table)):
+            if kpis and (values := workload.rolled_up(position, kpis, self.table, windows.kind_of)):
                 # A limit would have refused the pod's first sample, which took the series' place.
                 with suppress(LimitError):
-                    windows.add(service, "", ts, values)
+                    windows.add(*workload.key(service), ts, values)

@@ -9,9 +9,9 @@ from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.topology import Pair, Topology
 from blamerank.consumer.engine.state.windows import SeriesKey, Windows
 from blamerank.consumer.identity.names import is_node
-from blamerank.scoring.compiled import Flags
+from blamerank.scoring.compiled import Flags, Ints
 from blamerank.scoring.grouped import ints
-from blamerank.scoring.signals import kind_of
+from blamerank.scoring.signals import LIMIT_SUFFIX, ROLE, SATURATED
 
 
 class Layout:
@@ -38,7 +38,7 @@ class Layout:
         self.rows = ints([windows.rows[key] for key in self.keys])
         self.service = ints([self.index[key.service] for key in self.keys])
         self.edge = ints([self.edge_index.get((k.caller, k.service), -1) for k in self.keys])
-        self.kind = ints([kind_of(key.kpi) for key in self.keys])
+        self.kind = ints([windows.kind_of(key.kpi) for key in self.keys])
 
     def own_keys(self, service: str) -> list[SeriesKey]:
         first = bisect_left(self.keys, (service, ""))
@@ -50,6 +50,23 @@ class Layout:
         for caller, callee in self.pairs:
             callees.setdefault(caller, []).append(callee)
         return callees
+
+    @cached_property
+    def limits(self) -> tuple[Ints, Ints]:
+        """The series that have a limit, and the series that gives each one's."""
+        pairs = []
+        for limit, key in enumerate(self.keys):
+            if key.kpi.endswith(LIMIT_SUFFIX):
+                limited = key._replace(kpi=key.kpi.removesuffix(LIMIT_SUFFIX))
+                if self.keys[place := bisect_left(self.keys, limited)] == limited:
+                    pairs.append((place, limit))
+        return ints([place for place, _ in pairs]), ints([limit for _, limit in pairs])
+
+    @cached_property
+    def unlinked(self) -> list[str]:
+        """The services that serve requests, but have no edge."""
+        serving = np.unique(self.service[ROLE[self.kind] < SATURATED]).tolist()
+        return [self.names[i] for i in serving if self.names[i] not in self.linked]
 
     @cached_property
     def is_node(self) -> Flags:

@@ -9,8 +9,9 @@ from blamerank.consumer.engine.state.logs import LogStore, Template
 from blamerank.consumer.engine.state.peers import peers_of
 from blamerank.consumer.identity.known import Known
 from blamerank.consumer.logs.levels import SEVERITY
-from blamerank.scoring.cluster_input import NONE, Logs
+from blamerank.scoring.cluster_input import Logs
 from blamerank.scoring.compiled import Floats
+from blamerank.scoring.facts import NONE
 from blamerank.scoring.grouped import flags, floats, ints
 from blamerank.scoring.parameters.cluster import ClusterParameters
 
@@ -23,18 +24,24 @@ _WARM_UP_S = ClusterParameters().warm_up_s
 
 
 def grown_templates(
-    layout: Layout, known: Known, began: float, now: float
-) -> tuple[list[Template], Logs]:
-    """In a fixed order, with the arrays that run parallel to them."""
+    layout: Layout, known: Known, names: list[str], began: float, now: float
+) -> tuple[list[Template], Logs, list[str]]:
+    """In a fixed order, with the arrays that run parallel to them.
+
+    Also returns the entities' `names`, followed by the outside hosts that the templates name.
+    """
     cluster, store, index = layout.cluster, layout.cluster.logs, layout.index
     firsts, lasts = zip((np.inf, -np.inf), *store.watched.values(), strict=True)
     first, last = min(firsts), max(lasts)
     templates = [t for t in _grown(store, first, began, now) if t.service in index]
     templates.sort(key=lambda t: (t.service, t.text, t.hosts, t.first_seen))
     peers = peers_of(templates, known, layout.callees_of)
+    if hosts := {peer.name for peer in peers if peer.name and peer.name not in index}:
+        names = names + sorted(hosts.difference(names[len(index) :]))
+        index = index | {name: i for i, name in enumerate(names[len(index) :], len(index))}
     bins = (now // FINE_S - np.arange(FINE_BINS)[::-1]) * FINE_S
     yesterday = store.before(now - _DAY_S - _SAME_TIME_S, now - _DAY_S + _SAME_TIME_S)
-    return templates, Logs(
+    logs = Logs(
         writer=ints([index[template.service] for template in templates]),
         named=ints([index.get(peer.name or "", NONE) for peer in peers]),
         by_host=flags([peer.by_host for peer in peers]),
@@ -49,6 +56,7 @@ def grown_templates(
         bins=bins - now,
         watched=(first - now, last - now),
     )
+    return templates, logs, names
 
 
 def _grown(store: LogStore, watched: float, began: float, now: float) -> list[Template]:

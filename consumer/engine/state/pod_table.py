@@ -7,8 +7,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from blamerank.scoring.signals import kind_of
-
 SLOTS = 64  # samples of one series; which slot holds which time is its service's choice
 NO_SAMPLE = SLOTS  # a slot that is always empty, to pad a selection with
 WIDTH = SLOTS + 1
@@ -22,8 +20,7 @@ class PodTable:
         stored = np.frombuffer(zlib.decompress(packed) if packed else b"", "<f4")
         self.values = stored.astype(np.float32).reshape(-1, WIDTH)  # NaN where there is no sample
         self.cells = _flat(self.values)
-        # Per row: its KPI's kind, and that KPI's place among those of its service.
-        self.labels = np.zeros((len(self.values), 2), np.int64)
+        self.places = np.zeros(len(self.values), np.int64)  # of its KPI among those of its service
         self._free = list(range(len(self.values)))
 
     def __len__(self) -> int:
@@ -32,23 +29,23 @@ class PodTable:
     def pack(self) -> bytes:
         return zlib.compress(self.values.astype("<f4").tobytes(), 1) if len(self) else b""
 
-    def reclaim(self, used: Iterable[tuple[int, str, int]]) -> None:
-        """After a restore, take back the rows in use: each as (row, KPI, the KPI's place)."""
+    def reclaim(self, used: Iterable[tuple[int, int]]) -> None:
+        """After a restore, take back the rows in use: each as (row, its KPI's place)."""
         taken = set()
-        for row, kpi, place in used:
-            self.labels[row] = kind_of(kpi), place
+        for row, place in used:
+            self.places[row] = place
             taken.add(row)
         self._free = [row for row in self._free if row not in taken]
 
-    def allocate(self, kpi: str, place: int) -> int:
+    def allocate(self, place: int) -> int:
         if not self._free:
             size = len(self.values)
             more = ((0, max(_GROWTH_ROWS, size // 4)), (0, 0))
             self.values = np.pad(self.values, more, constant_values=np.nan)
-            self.cells, self.labels = _flat(self.values), np.pad(self.labels, more)
+            self.cells, self.places = _flat(self.values), np.pad(self.places, more[0])
             self._free = list(range(len(self.values) - 1, size - 1, -1))
         row = self._free.pop()
-        self.labels[row] = kind_of(kpi), place
+        self.places[row] = place
         return row
 
     def release(self, rows: Iterable[int]) -> None:

@@ -5,10 +5,10 @@ import msgspec
 from blamerank.consumer.engine.state.changes import ChangeLog
 from blamerank.consumer.engine.state.cluster import Cluster, SavedCluster
 from blamerank.consumer.engine.state.history import History
-from blamerank.consumer.engine.state.system import System
+from blamerank.consumer.engine.state.system import FiringAlert, System
 from blamerank.consumer.engine.state.topology import Pair, Topology
 from blamerank.consumer.engine.state.windows import Refused, SeriesKey, Windows
-from blamerank.consumer.events import Change, EntityKind
+from blamerank.consumer.events import Change, EntityKind, KpiMeaning
 
 
 class SavedSystem(msgspec.Struct):
@@ -32,6 +32,9 @@ class SavedSystem(msgspec.Struct):
     cluster: SavedCluster | None = None
     kinds: dict[str, EntityKind] = {}
     addresses: dict[str, str] = {}
+    meanings: dict[str, KpiMeaning] = {}
+    unread: dict[str, tuple[str, ...]] = {}
+    firing: dict[str, FiringAlert] = {}
 
 
 def save(system: System) -> SavedSystem:
@@ -43,6 +46,9 @@ def save(system: System) -> SavedSystem:
         homes=system.homes,
         kinds=system.kinds,
         addresses=system.addresses,
+        meanings=windows.meanings,
+        unread=system.unread,
+        firing=system.firing,
         declared=sorted(topology.declared),
         by_source=topology.by_source,
         last_seen=list(topology.last_seen.items()),
@@ -59,6 +65,7 @@ def restore(saved: SavedSystem) -> System:
     """The system with empty rings, in which row i is for `saved.series[i]`."""
     windows = Windows(saved.series)
     windows.queries, windows.refused = dict(saved.queries), saved.refused
+    windows.meanings = saved.meanings
     return System(
         windows=windows,
         topology=Topology(
@@ -70,6 +77,8 @@ def restore(saved: SavedSystem) -> System:
         homes=saved.homes,
         kinds=saved.kinds,
         addresses=saved.addresses,
+        unread=saved.unread,
+        firing=saved.firing,
         source_warnings=saved.source_warnings,
         cluster=Cluster(saved.cluster),
     )

@@ -1,5 +1,6 @@
 """All that is known of the system, and its translation from names to a ranker's arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,14 +38,17 @@ from blamerank.consumer.identity.hosts import normal_address
 from blamerank.consumer.identity.known import Known
 from blamerank.consumer.identity.names import is_node
 from blamerank.consumer.leads import ChangeRef
-from blamerank.scoring.compiled import Floats
+from blamerank.scoring.compiled import Floats, Ints
 from blamerank.scoring.grouped import floats, ints
-from blamerank.scoring.ranker import Changes, Graph, RankerInput, Series
-from blamerank.scoring.signals import family_of
+from blamerank.scoring.ranker import Alerts, Changes, Graph, RankerInput, Series
+from blamerank.scoring.signals import NO_KIND, family_of
 
 _SPAN_S = 86400.0
-_CHANGES_BEFORE_S = 7200.0  # a rule can wait an hour before it fires
+CHANGES_BEFORE_S = 7200.0  # a rule can wait an hour before it fires
+_ALERTS_BEFORE_S = 900.0  # an alert that began earlier than another is no part of its story
+_MAX_FIRING = 128
 _MAX_SOURCE_WARNINGS = 8
+_MAX_UNREAD = 100
 # A commit whose deploy was not seen may not be running yet.
 _COMMIT_WEIGHT = 0.5
 _ROLLOUTS = ("deploy", "rollback")
@@ -55,8 +59,8 @@ class RankRequest(NamedTuple):
 
     now: float
     began: float
-    symptoms: tuple[str, ...]
-    family: int
+    symptoms: tuple[str, ...] = ()
+    family: int = NO_KIND
 
     @classmethod
     def of(cls, alert: Alert) -> "RankRequest":
@@ -64,16 +68,25 @@ class RankRequest(NamedTuple):
         return cls(alert.ts, alert.began, symptoms, family_of(alert.kpi))
 
 
+class FiringAlert(NamedTuple):
+    service: str
+    name: str
+    began: float
+    family: int
+
+
 class Snapshot(NamedTuple):
-    """A ranker's input, with the names behind its indices. `changes` has one item per row."""
+    """A ranker's input, with the names behind its indices. Valid until the next event."""
 
     request: RankRequest
     inputs: RankerInput
+    system: "System"
     layout: Layout
     names: list[str]
-    changes: list[ChangeRef]
-    homes: dict[str, str]
+    places: dict[str, int]  # of the names
+    changes: list[ChangeRef]  # one per row of the input's
     cluster: ClusterView | None
+    alerts: Sequence[FiringAlert] = ()
 
 
 @dataclass
@@ -87,7 +100,10 @@ class System:
     kinds: dict[str, EntityKind] = field(default_factory=dict)
     addresses: dict[str, str] = field(default_factory=dict)  # the entity behind each
     source_warnings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    unread: dict[str, tuple[str, ...]] = field(default_factory=dict)  # jobs, by source
     cluster: Cluster = field(default_factory=Cluster)
+    firing: dict[str, FiringAlert] = field(default_factory=dict)  # the latest, by id
+    version: int = 0  # moves with all that a snapshot reads, but alerts and verdicts
     _layout: Layout | None = None
     _measured: tuple[tuple[int, int], set[str]] | None = None  # versions, and the names then
     _known: tuple[tuple[int, int, int], Known] | None = None
@@ -119,15 +135,18 @@ class System:
         Returns whether it is news that could change an open incident's lead, such as a change
         not seen before. Samples are not: incidents are ranked again as the clock moves.
         """
+        self.version += 1
         if type(event) is Sample:
-            if event.instance is not None and not is_node(event.service):
+            if event.operation is not None or (event.version and event.instance is None):
+                self.cluster.add_part(event, self.windows)
+            elif event.instance is not None and not is_node(event.service):
                 self.cluster.add_sample(event, event.instance, self.windows)
-                return False
-            if workload := self.cluster.instances.workloads.get(event.service):
-                workload.note_own(event.ts, event.kpis)
-            self.windows.add(event.service, "", event.ts, event.kpis)
-            if event.queries:
-                self.windows.note_queries(event.service, "", event.queries)
+            else:
+                if self.cluster.names:
+                    self.cluster.note_whole(event.service, "", event.ts, event.kpis)
+                self.windows.add(event.service, "", event.ts, event.kpis)
+                if event.queries:
+                    self.windows.note_queries(event.service, "", event.queries)
         elif type(event) is Edge:
             self._store_edge(event)
         elif type(event) is Log:
@@ -140,6 +159,14 @@ class System:
             return self._store_source(event)
         return False
 
+    def note_alert(self, alert: Alert) -> None:
+        """While it fires, an alert is a fact about its service."""
+        if alert.status == "resolved":
+            self.firing.pop(alert.id, None)
+        elif alert.service:
+            firing = FiringAlert(alert.service, alert.name, alert.began, family_of(alert.kpi))
+            remember(self.firing, alert.id, firing, _MAX_FIRING)
+
     def instance_samples(
         self, service: str, instance: str, kpi: str, end: float
     ) -> tuple[Floats, Floats]:
@@ -149,6 +176,7 @@ class System:
 
     def evict(self, now: float, horizon: float) -> None:
         """Forget what has departed, and edges last seen after `horizon`. Called hourly."""
+        self.version += 1
         self.windows.evict(now - DEPARTED_AFTER_S)
         self.topology.evict(now - DEPARTED_AFTER_S, horizon)
         self.changes.evict(now)
@@ -156,6 +184,7 @@ class System:
 
     def forget_after(self, ts: float) -> None:
         """Drop what was observed later than `ts`. Called when the clock jumps back."""
+        self.version += 1
         rings.forget_after(self.windows.rings, ts)
         self.topology.evict(0.0, ts)
         self.cluster.forget_after(ts)
@@ -170,6 +199,11 @@ class System:
             self.topology.mark_as_read(pair)
         if edge.kpis is None:
             return
+        if edge.operation or edge.version:
+            self.cluster.add_part(edge, self.windows)
+            return
+        if self.cluster.parts:
+            self.cluster.note_whole(edge.callee, edge.caller, edge.ts, edge.kpis)
         self.windows.add(edge.callee, edge.caller, edge.ts, edge.kpis)
         if edge.queries:
             self.windows.note_queries(edge.callee, edge.caller, edge.queries)
@@ -196,6 +230,10 @@ class System:
             remember(self.kinds, name, kind, MAX_SERVICES)
         for address, name in (source.addresses or {}).items():
             remember(self.addresses, normal_address(address), name, MAX_ADDRESSES)
+        for kpi, meaning in (source.kpis or {}).items():
+            self.windows.declare(kpi, meaning)
+        if source.unread is not None:
+            self.unread[source.name] = source.unread[:_MAX_UNREAD]
         why_down = None if source.status == "up" else capped(source.detail) or "no detail"
         warnings = tuple(filter(None, map(capped, source.warnings or ())))[:_MAX_SOURCE_WARNINGS]
         was_down = self.sources.get(source.name) is not None
@@ -213,17 +251,19 @@ class System:
         return Graph(size, layout.callers, layout.callees, age_s)
 
     def recent_changes(self, began: float, now: float) -> list[ChangeRef]:
-        return self.changes.near(began - _CHANGES_BEFORE_S, max(now, began), self.known)
+        return self.changes.near(began - CHANGES_BEFORE_S, max(now, began), self.known)
 
     def resolve(self, name: str, namespace: str | None) -> str:
         """A name is bare in its home namespace, and `namespace/name` in any other."""
         return self.known.resolve(name, namespace)
 
     def settle(self, name: str, namespace: str) -> None:
+        self.version += self.homes.get(name) != namespace
         remember(self.homes, name, namespace, MAX_SERVICES)
 
-    def snapshot(self, request: RankRequest, fade_history: bool = True) -> Snapshot:
-        self.cluster.instances.roll_up(self.windows)
+    def snapshot(self, request: RankRequest, is_reference: bool = False) -> Snapshot:
+        """A reference ranker gets neither the cluster, nor verdicts that fade."""
+        self.cluster.roll_up(self.windows)
         layout, now = self.layout, request.now
         names, index = layout.names, layout.index
         changed = [
@@ -237,10 +277,15 @@ class System:
         # A service can alert, or be deployed, before anything else is known of it.
         if unknown := {*request.symptoms, *(name for name, _ in changed)} - index.keys():
             names = names + sorted(unknown)
-            index = {name: service for service, name in enumerate(names)}
+        view = None
+        if self.cluster.names and not is_reference:
+            view = view_of(layout, self.windows, self.known, names, request.began, now)
+            names = view.names
+        if len(names) > len(index):
+            index = {name: entity for entity, name in enumerate(names)}
 
         history = np.zeros(len(names))
-        for name, prior in self.history.prior(now, fade_history).items():
+        for name, prior in self.history.prior(now, fade=not is_reference).items():
             if name in index:
                 history[index[name]] = prior
         buffers = self.windows.rings
@@ -257,12 +302,42 @@ class System:
             floats([_COMMIT_WEIGHT if c["kind"] == "commit" else 1.0 for _, c in changed]),
             floats([c.get("started_at", c["ts"]) - now for _, c in changed]),
         )
-        symptoms = ints([index[name] for name in request.symptoms])
-        graph = self.graph(now, len(names))
-        view = view_of(layout, self.known, names, request.began, now)
-        began, cluster = request.began - now, view.inputs if view else None
         inputs = RankerInput(
-            graph, series, changes, history, symptoms, request.family, began, cluster
+            *(self.graph(now, len(names)), series, changes, history, ints([]), request.family, 0.0),
+            cluster=view.inputs if view else None,
+            limits=_limits(series, *layout.limits),
         )
         refs = [change for _, change in changed]
-        return Snapshot(request, inputs, layout, names, refs, self.homes, view)
+        return self.aimed(
+            Snapshot(request, inputs, self, layout, names, index, refs, view), request
+        )
+
+    def aimed(self, snapshot: Snapshot, request: RankRequest) -> Snapshot:
+        """The snapshot with this request's symptoms, family and start, and today's alerts."""
+        index, now = snapshot.places, snapshot.request.now
+        alerts = [
+            alert
+            for alert in self.firing.values()
+            if alert.service in index and request.began - _ALERTS_BEFORE_S <= alert.began <= now
+        ]
+        inputs = snapshot.inputs._replace(
+            symptoms=ints(sorted(index[name] for name in request.symptoms)),
+            family=request.family,
+            began=request.began - now,
+            alerts=Alerts(
+                ints([index[alert.service] for alert in alerts]),
+                floats([alert.began - now for alert in alerts]),
+                ints([alert.family for alert in alerts]),
+            ),
+        )
+        return snapshot._replace(request=request._replace(now=now), inputs=inputs, alerts=alerts)
+
+
+def _limits(series: Series, limited: Ints, limits: Ints) -> Floats | None:
+    """Per series: the latest value of its limit, or NaN."""
+    if not len(limited):
+        return None
+    latest, ends = np.full(len(series.kind), np.nan), series.starts[limits + 1]
+    filled = ends > series.starts[limits]
+    latest[limited[filled]] = series.values[ends[filled] - 1]
+    return np.where(latest > 0.0, latest, np.nan)  # programs report 0 or -1 for no limit

@@ -7,11 +7,15 @@ import numpy as np
 
 from blamerank.consumer.engine.limits import MAX_SERIES, MAX_SERVICES, MAX_TEXT_CHARS, LimitError
 from blamerank.consumer.engine.state import rings
+from blamerank.consumer.engine.state.history import remember
 from blamerank.consumer.engine.state.shares import Shares
+from blamerank.consumer.events import KpiMeaning
+from blamerank.scoring import signals
 
 _BUFFERED_EVENTS = 512
 _MAX_CACHED_NAMES = 2 * MAX_SERIES
 _MAX_SERVICES_REFUSED = 100
+_MAX_MEANINGS = 5_000
 
 
 class SeriesKey(NamedTuple):
@@ -35,7 +39,8 @@ class Windows:
         self.rows = {key: row for row, key in enumerate(keys)}
         self.queries: dict[SeriesKey, str] = {}
         self.refused: dict[str, Refused] = {}  # by service; "" for those past the limit of services
-        self.version = 0  # moves whenever the set of series does
+        self.meanings: dict[str, KpiMeaning] = {}  # of the KPIs that sources have declared
+        self.version = 0  # moves whenever the set of series does, or a meaning
         # Room for all from the start costs nothing until it is used, while growing would copy.
         self._room = rings.allocate(max(MAX_SERIES, len(self.rows)))
         self._rings = self._room.first(len(self.rows))
@@ -73,6 +78,21 @@ class Windows:
         self._values += kpis.values()
         if len(self._stamps) >= _BUFFERED_EVENTS:
             self.flush()
+
+    def declare(self, kpi: str, meaning: KpiMeaning) -> None:
+        if self.meanings.get(kpi) != meaning:
+            remember(self.meanings, kpi, meaning, _MAX_MEANINGS)
+            self.version += 1
+
+    def kind_of(self, kpi: str) -> int:
+        meaning = self.meanings.get(kpi)
+        return signals.kind_of(kpi, meaning.role, meaning.unit) if meaning else signals.kind_of(kpi)
+
+    def unit_of(self, kpi: str) -> str:
+        kpi = kpi.removesuffix(signals.LIMIT_SUFFIX)
+        if (meaning := self.meanings.get(kpi)) and meaning.unit is not None:
+            return meaning.unit
+        return signals.SIGNALS[self.kind_of(kpi)].unit
 
     def note_queries(self, service: str, caller: str, queries: Mapping[str, str]) -> None:
         for kpi, query in queries.items():

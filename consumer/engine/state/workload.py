@@ -1,15 +1,27 @@
-"""One service's pods, and the rounds in which they report."""
+"""One service's pods, and the rounds in which they report.
+
+Its operations and versions, and those of an edge, are kept in the same way, each as a `Pod`.
+"""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import mul, sub
 
 import msgspec
 
 from blamerank.consumer.engine.state.pod_table import SLOTS, WIDTH, PodTable
 from blamerank.scoring.parameters.cluster import ClusterParameters
-from blamerank.scoring.signals import ERRORS, LATENCY, MEMORY, RATE, kind_of
+from blamerank.scoring.signals import (
+    AVAILABILITY,
+    ERRORS,
+    HIGHEST,
+    MEAN_BY_CALLS,
+    MEMORY,
+    RATE,
+    SIGNALS,
+    SUM,
+)
 
 NEVER = -1.0  # as a time
 # These are states and counts, and become conditions. They are not kept as a pod's series.
@@ -32,6 +44,8 @@ class Pod(msgspec.Struct, omit_defaults=True, gc=False):
     ready_at: float = NEVER
     restarts: float | None = None
     restarts_at: float = NEVER
+    operation: str | None = None
+    version: str | None = None
 
 
 class Workload(msgspec.Struct, omit_defaults=True):
@@ -49,6 +63,11 @@ class Workload(msgspec.Struct, omit_defaults=True):
     restarts_at: float = NEVER  # the round for which they were last rolled up
     own: dict[str, float] = {}  # the KPIs that the service reports itself, and when it last did
     queries: dict[str, str] = {}
+    edge: tuple[str, str] | None = None  # its callee and caller, if these are the parts of an edge
+
+    def key(self, name: str) -> tuple[str, str]:
+        """The service and caller under which the windows hold the whole of this workload."""
+        return self.edge or (name, "")
 
     def note_own(self, ts: float, kpis: Iterable[str]) -> None:
         """The service reports these KPIs itself, so its pods' are not rolled up."""
@@ -98,11 +117,12 @@ class Workload(msgspec.Struct, omit_defaults=True):
         gaps: list[float] = list(map(sub, rounds[2 : _THINNED + 2], rounds))
         return 1 + gaps.index(min(gaps))
 
-    def rolled_up(self, position: int, kpis: list[str], table: PodTable) -> dict[str, float]:
-        """The service's values in one round.
+    def rolled_up(
+        self, position: int, kpis: list[str], table: PodTable, kind_of: Callable[[str], int]
+    ) -> dict[str, float]:
+        """The service's values in one round, each by its signal's roll-up.
 
-        Rates add. Errors and latency are weighted by calls. Resources are the busiest pod's, as
-        it is pods that run out of them. A pod that is warming up is slow and busy for no fault.
+        A pod that is warming up is slow and busy for no fault.
         """
         ts, slot, cells = self.rounds[position], self.slots[position], table.cells
         warm: dict[str, list[tuple[float, float]]] = {kpi: [] for kpi in kpis}  # values and calls
@@ -113,24 +133,24 @@ class Workload(msgspec.Struct, omit_defaults=True):
             is_warm = pod.born == NEVER or ts - pod.born >= _WARM_UP_S
             for kpi, row in pod.rows.items():
                 if kpi in warm and (value := cells[row * WIDTH + slot]) == value:
-                    if is_warm or kind_of(kpi) in (RATE, ERRORS, MEMORY):
+                    if is_warm or kind_of(kpi) in (RATE, ERRORS, MEMORY, AVAILABILITY):
                         warm[kpi].append((value, calls))
                     else:
                         warming.setdefault(kpi, []).append((value, calls))
         return {
-            kpi: _combined(kind_of(kpi), found)
+            kpi: _combined(SIGNALS[kind_of(kpi)].roll_up, found)
             for kpi in kpis
             if (found := warm[kpi] or warming.get(kpi))
         }
 
 
-def _combined(kind: int, found: list[tuple[float, float]]) -> float:
+def _combined(roll_up: int, found: list[tuple[float, float]]) -> float:
     """Of pods' values and calls. `fsum` makes the pods' order irrelevant."""
-    if kind not in (RATE, ERRORS, LATENCY):
+    if roll_up == HIGHEST:
         return max(found)[0]
     values, calls = zip(*found, strict=True)
-    if kind == RATE:
+    if roll_up == SUM:
         return math.fsum(values)
-    if total := math.fsum(calls):
+    if roll_up == MEAN_BY_CALLS and (total := math.fsum(calls)):
         return math.fsum(map(mul, values, calls)) / total
     return math.fsum(values) / len(values)

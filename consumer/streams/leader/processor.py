@@ -104,7 +104,7 @@ class Processor:
 
     async def publish_views(self) -> None:
         engine = self.journal.engine
-        if not (engine.has_views or engine.tracker.confirmed):
+        if not engine.has_views:
             return
         views, verdicts = await on_engine_thread(engine.take_views)
         views.sort(key=lambda view: view["opened"])
