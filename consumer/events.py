@@ -337,7 +337,7 @@ def _tidy(value: dict[str, Any], event_type: str) -> dict[str, Any]:
             word = str(fields[key]).strip().lower()
             fields[key] = synonyms.get(word, word)
     if type(level := fields.get("level")) is int:
-        fields["level"] = _level(level)
+        fields["level"] = severity_name(level) or str(level)
     if event_type == "log" and not isinstance(fields.get("message", ""), str):
         fields["message"] = json.dumps(fields["message"], ensure_ascii=False)
     if event_type == "change" and "service" in fields:
@@ -352,9 +352,9 @@ def _tidy(value: dict[str, Any], event_type: str) -> dict[str, Any]:
     return fields
 
 
-def _level(number: int) -> str:
-    """Up to 24 it is OpenTelemetry's number. Above, Python's and pino's differ, so it stays."""
-    return _LEVELS[(number - 1) // 4] if 1 <= number <= 4 * len(_LEVELS) else str(number)
+def severity_name(number: int) -> str | None:
+    """Of OpenTelemetry's severity number. None above 24, where Python's and pino's differ."""
+    return _LEVELS[(number - 1) // 4] if 1 <= number <= 4 * len(_LEVELS) else None
 
 
 def _number(kpi: str, value: Any) -> float:

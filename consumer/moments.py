@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.text import flatten, format_time
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AMOUNT = re.compile(
-    r"(\d+(?:\.\d+)?|an? ) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?![a-z]) ?"
+    r"(\d+(?:\.\d+)?|an? ) ?(ms|s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?![a-z]) ?"
 )
-_AGO = re.compile(rf"(?:now ?)?-? ?(?:{_AMOUNT.pattern})+(?:ago)?")
+_AGO = re.compile(r"^(now ?)?-? ?|ago$")
 _GRAFANA_MONTHS = re.compile(r"now ?- ?(\d+)M$")
 _WEEKDAY = re.compile(r"\b(?:last )?(mon(?!th)|tue|wed|thu|fri|sat|sun)[a-z]*")
 _FROM_TODAY = re.compile(r"day|tomorrow|ago|now|next|last|\bin\b")
@@ -40,12 +40,19 @@ def parse_moment(text: str | None, now: float) -> float:
     return min(ts, now)
 
 
+def parse_duration(text: str) -> float | None:
+    """The seconds in `30s`, `1h30m` or `an hour`; None for any other text."""
+    amounts = _AMOUNT.findall(text)
+    if not amounts or _AMOUNT.sub("", text).strip():
+        return None
+    return sum(float(n.strip("an ") or 1) * _SECONDS.get(u, _SECONDS[u[0]]) for n, u in amounts)
+
+
 def _read(said: str, now: float) -> float:
     with suppress(ValueError):  # Unix seconds, or milli-, micro- or nanoseconds
         return next((ts for n in range(4) if (ts := float(said) / 1000**n) <= 1e11), 0.0)
-    if _AGO.fullmatch(said):  # elapsed time, which a change to summer time must not alter
-        amounts = _AMOUNT.findall(said)
-        return now - sum(float(n.strip("an ") or 1) * _SECONDS[unit[0]] for n, unit in amounts)
+    if (age_s := parse_duration(_AGO.sub("", said))) is not None:
+        return now - age_s  # elapsed time, which a change to summer time must not alter
     span = _SPAN.search(said)
     if _EITHER_ORDER.search(said) or (span and span[1].zfill(5) < span[2].zfill(5)):
         raise ValueError

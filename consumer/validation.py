@@ -9,12 +9,11 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from blamerank.consumer.errors import BlamerankError
+from blamerank.consumer.moments import parse_duration
 
 Model = TypeVar("Model", bound=BaseModel)
 KeyPath = tuple[str, ...]  # `*` stands for a key of the user's choice, `[]` for a list's items
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 # Under a table of names, such as [topology], `redis` or `profile` may well be a service. With a
 # value like this, it is the setting instead.
 _SETTING_VALUES = {
@@ -72,21 +71,13 @@ def _repair(data: Any, problem: Any) -> bool:
         data[key] = str(value).lower()
     elif kind == "tuple_type" and isinstance(value, str | int | dict):
         data[key] = [value]
-    elif kind in ("int_parsing", "float_parsing") and (seconds := _seconds(key, value)) is not None:
+    elif kind in ("int_parsing", "float_parsing") and str(key).endswith("_s"):
+        if (seconds := parse_duration(str(value))) is None:
+            return False
         data[key] = seconds
     else:
         return False
     return True
-
-
-def _seconds(key: Any, value: Any) -> float | None:
-    """A duration such as `30s` or `1h30m`, for a key in seconds."""
-    if not (str(key).endswith("_s") and isinstance(value, str)):
-        return None
-    parts = _DURATION.findall(value)
-    if not parts or _DURATION.sub("", value).strip():
-        return None
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
 def _strays(data: Any, paths: list[KeyPath], at: KeyPath = ()) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """`blamerank record`."""
 
-import re
 import time
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +10,9 @@ from blamerank.consumer.cli.display import note, progress
 from blamerank.consumer.cli.options import ConfigOption, PrefixOption, RedisOption
 from blamerank.consumer.errors import BlamerankError, InvalidEventError
 from blamerank.consumer.events import parse_time
+from blamerank.consumer.moments import parse_duration
 
 _TRIES = 3
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def command(
@@ -63,8 +62,8 @@ def command(
 def _time(option: str, value: str | None) -> float | None:
     if value is None:
         return None
-    if age := re.fullmatch(r"-?(\d+(?:\.\d+)?)([smhd])", value.strip()):
-        return time.time() - float(age[1]) * _UNITS[age[2]]
+    if (age_s := parse_duration(value.strip().removeprefix("-"))) is not None:
+        return time.time() - age_s
     try:
         return parse_time(value)
     except InvalidEventError as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import MAX_NAME_CHARS
+from blamerank.consumer.sources.files.legends import ARROW
 from blamerank.consumer.sources.files.numbers import is_numeric
 from blamerank.consumer.sources.files.table import find_table, in_file, read_text, split_line
 
@@ -18,7 +19,6 @@ _CALLEE = re.compile(
 )
 # Proxies and people use these two in opposite senses.
 _TWO_WAYED = re.compile(_END.format("upstream|downstream"), re.I)
-_ARROW = re.compile(r"\s*(?:-+>|\u2192|=>)\s*")
 _NAME = re.compile(r"[^\W\d][\w./-]*")
 
 Pair = tuple[str, str]  # caller, callee
@@ -77,8 +77,8 @@ def _bare(line: str) -> list[str]:
     """The names on a line without a header. A number after them is a weight."""
     if line.lstrip().startswith("#"):
         return []
-    if _ARROW.search(line):
-        return [name.strip('";') for name in _ARROW.split(line.strip())]
+    if ARROW.search(line):
+        return [name.strip('";') for name in ARROW.split(line.strip())]
     cells = max((split_line(line, delimiter) for delimiter in ",;\t|"), key=len)
     names = [cell for cell in cells if cell]
     return names[:2] if all(map(is_numeric, names[2:])) else names

@@ -23,7 +23,7 @@ METRIC_LABELS = ("__name__", "metric", "metric_name", "kpi", "measurement", "fie
 
 _LABEL_SET = re.compile(r"([^{}]*?)\s*\{(.*)\}\s*(.*)")
 _LABEL = re.compile(r"""([\w.]+)"?\s*[=:]\s*(?:"((?:[^"\\]|\\.)*)"|([^,\s]+))""")
-_ARROW = re.compile(r"\s*(?:-+>|\u2192|=>)\s*")
+ARROW = re.compile(r"\s*(?:-+>|\u2192|=>)\s*")
 _SEPARATOR = re.compile(r"\s+[-\u2013|/]\s+|:\s+|[\s_.:]+")
 _HYPHEN = re.compile("-")
 _GENERATED_POD = re.compile(r".+-[a-z0-9]{6,10}-[a-z0-9]{5}")
@@ -125,7 +125,7 @@ def _clear(header: str) -> Legend | None:
 
 def _named(name: str, kpi: Kpi | None) -> Legend:
     """The name may be an edge, `namespace/name`, or a pod."""
-    if len(ends := _ARROW.split(name)) == 2 and all(ends):
+    if len(ends := ARROW.split(name)) == 2 and all(ends):
         return Legend(ends[1], kpi, caller=ends[0])
     namespace = None
     if name.count("/") == 1 and not is_node(name) and all(name.split("/")):
@@ -153,7 +153,7 @@ class _Splitter:
 
     def _read(self, header: str) -> Legend:
         cuts = self._cuts(header)
-        if _ARROW.search(header) or not cuts or header.lower() in self._services:
+        if ARROW.search(header) or not cuts or header.lower() in self._services:
             return _named(header, None)
         left, right = cuts[0]
         if len(cuts) == 1 and (self._are_edges or {left.lower(), right.lower()} <= self._services):

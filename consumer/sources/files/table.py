@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from blamerank.consumer.errors import BlamerankError, InvalidEventError
+from blamerank.consumer.text import uncoloured
 
 _DELIMITERS = ",;\t|"
-# Code fences, Excel's line that names the delimiter, terminal colours, and invisible characters.
-_WRAPPING = re.compile(r"^```\w*|\Asep=.|\x1b\[[\d;]*m|[\0\u200b\ufeff]", re.M)
+# Code fences, Excel's line that names the delimiter, and invisible characters.
+_WRAPPING = re.compile(r"^```\w*|\Asep=.|[\0\u200b\ufeff]", re.M)
 _TITLE_LINES = 50  # how far down a header is looked for
 
 
@@ -32,7 +33,7 @@ class Table(NamedTuple):
 
 def read_text(path: Path) -> str:
     """A file's text, with one spelling for each letter and nothing that only wraps it."""
-    return _WRAPPING.sub("", unicodedata.normalize("NFKC", _decode(path)))
+    return _WRAPPING.sub("", unicodedata.normalize("NFKC", uncoloured(_decode(path))))
 
 
 def _decode(path: Path) -> str:

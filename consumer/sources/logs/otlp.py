@@ -12,7 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, SeverityNumber
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from blamerank.consumer.errors import InvalidEventError
-from blamerank.consumer.events import mended_json
+from blamerank.consumer.events import mended_json, severity_name
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.logs.levels import Level, named_level
 from blamerank.consumer.logs.lines import Line, may_report_trouble, read_line
@@ -22,8 +22,6 @@ from blamerank.consumer.text import flatten
 
 MAX_RECORD_BYTES = 256 * 2**10
 MAX_JSON_ITEMS = 1_000_000
-# Four severity numbers a level, from 1.
-_LEVELS: tuple[Level, ...] = ("debug", "debug", "info", "warning", "error", "fatal")
 _MAX_DEPTH = 3  # of a structured body
 _FIXED_BYTES = {1: 8, 5: 4}  # by protobuf's wire type
 
@@ -141,9 +139,7 @@ def _level(record: Any) -> Level | None:
     number = record.severity_number or 0
     if isinstance(number, str):  # stock protobuf libraries write the name
         number = dict(SeverityNumber.items()).get(number, 0)
-    if 1 <= number <= 4 * len(_LEVELS):
-        return _LEVELS[(number - 1) // 4]
-    return named_level(record.severity_text)
+    return named_level(severity_name(number) or record.severity_text)
 
 
 def _line(record: Any, level: Level | None) -> Line:
