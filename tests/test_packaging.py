@@ -154,7 +154,7 @@ def test_every_dependency_is_pinned_with_all_that_it_needs():
     pinned = names(line for line in lines if not line.startswith("#"))
     extras = PROJECT["optional-dependencies"]
     waiting = list(map(Requirement, [*PROJECT["dependencies"], *extras["test"]]))
-    needed = names([*extras["lint"], *extras["falkordb"]])
+    needed = names([*extras["lint"], *extras["lab"], *extras["falkordb"]])
     linux = {"python_version": "3.11", "sys_platform": "linux", "platform_system": "Linux"}
     seen = set()
     while waiting:

@@ -1,13 +1,10 @@
-"""A live testbed on loopback. From the checkout: python -m examples.testbed"""
+"""A lab of real programs on loopback. From the checkout: python -m examples.testbed"""
 
-import random
+import io
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from functools import partial
-from itertools import cycle, islice
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -15,99 +12,108 @@ from typing import Annotated
 import typer
 
 from blamerank import BlamerankError
-from examples.testbed.bed import Bed, running, wait_for
-from examples.testbed.shops import GRAPH, OTEL
+from examples.testbed import capture, score
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-def targets(bed: Bed) -> list[str]:
-    return [service for service in bed.shop.calls if service != "user"]
-
-
-def trials(bed: Bed) -> Iterator[tuple[str, str, str]]:
-    """A kind of fault, the pod that gets it, and a service to deploy beside it, without end."""
-    rng, shop = random.Random(0), bed.shop
-    for kind in cycle(shop.faults):
-        if shop is GRAPH:
-            service, other = rng.sample(targets(bed), 2)
-        else:  # the dependency dies, or one replica of several goes bad
-            service = "redis" if kind == "crash" else rng.choice(list(shop.replicas))
-            other = rng.choice([name for name in targets(bed) if name not in (service, "redis")])
-        pods = shop.pods(service)
-        yield kind, rng.choice(pods) if len(pods) > 1 else pods[0], other
-
-
-def score(bed: Bed, faults: int, calm_s: float) -> None:
-    """Each fault comes with a harmless deploy of another service, just after it starts."""
-    right, grounded, named, replicated = 0, 0, 0, 0
-    for kind, pod, other in islice(trials(bed), faults):
-        service = bed.services[pod]
-        time.sleep(calm_s)
-        started = time.time()
-        bed.inject(kind, pod)
-        time.sleep(3)
-        bed.announce_deploy(other)
-        try:
-            top = bed.first_lead_after(started)["candidates"][0]
-            found, path, confidence = top["service"], top["path"], str(top["confidence"])
-            pods = [instance["name"] for instance in top["instances"]]
-        except (BlamerankError, IndexError):
-            found, path, confidence, pods = "no lead", [], "-", []
-        bed.heal(pod)
-        right += found == service
-        grounded += path == bed.shop.path_to(service)
-        if service in bed.shop.replicas:
-            replicated += 1
-            named += pods == [pod]
-        print(f"{kind:7} on {pod:26} {found} ({confidence}), pods {pods}, path {path}", flush=True)
-    print(f"AC@1 {right}/{faults}, correct paths {grounded}/{faults}")
-    if replicated:
-        print(f"The bad replica, and no other, was named in {named}/{replicated}")
-
-
-def steer(bed: Bed) -> None:
-    print(f"Incidents: {bed.url('blamerank')}/incidents   Prometheus: {bed.url('prometheus')}")
-    print(f"Faults: {', '.join(bed.shop.faults)}. Services: {', '.join(targets(bed))}.")
-    print("After half a minute of baseline, type FAULT SERVICE, or heal SERVICE. Ctrl-D ends it.")
-    if bed.shop.replicas:
-        print(f"A fault goes to one replica of {' or '.join(bed.shop.replicas)}.")
-    for line in sys.stdin:
-        kind, _, service = line.strip().partition(" ")
-        try:
-            if service not in targets(bed) or kind not in (*bed.shop.faults, "heal"):
-                raise BlamerankError("expected something like: delay payment")
-            pod = bed.shop.pods(service)[0]
-            bed.heal(pod)
-            if kind != "heal":
-                started = time.time()
-                wait_for(pod, partial(bed.answers, pod))
-                bed.inject(kind, pod)
-                print(bed.first_lead_after(started)["prompt"])
-        except BlamerankError as error:
-            print(error)
-
-
-def main(
-    otel: Annotated[bool, typer.Option("--otel", help="Run the OpenTelemetry shop.")] = False,
-    faults: Annotated[int, typer.Option(help="Inject this many faults and score the leads.")] = 0,
-    calm: Annotated[float, typer.Option(help="Seconds of calm before each.")] = 60.0,
-    record: Annotated[Path | None, typer.Option(help="Save the run as a recording.")] = None,
+@app.callback(invoke_without_command=True)
+def run(
+    context: typer.Context,
+    faults: Annotated[int, typer.Option(min=0, help="Inject this many faults, then stop.")] = 0,
+    baseline: Annotated[float, typer.Option(min=0, help="Seconds before the first.")] = 240.0,
+    calm: Annotated[float, typer.Option(min=0, help="Seconds of calm between two.")] = 240.0,
+    seed: Annotated[int, typer.Option(help="Sets the order of faults and harmless events.")] = 0,
+    skip: Annotated[int, typer.Option(min=0, help="Start this far into that order.")] = 0,
+    save: Annotated[Path | None, typer.Option(help="Save the run in this new folder.")] = None,
+    live: Annotated[bool, typer.Option(help="Send the alerts to a `blamerank run`.")] = True,
+    otel: Annotated[bool, typer.Option("--otel", help="Send it spans and logs too.")] = False,
+    jaeger: Annotated[bool, typer.Option("--jaeger", help="Also run Jaeger.")] = False,
+    record: Annotated[Path | None, typer.Option(help="Save its events as a recording.")] = None,
 ) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the servers either way
-    try:
-        with (
-            TemporaryDirectory(prefix="testbed-") as folder,
-            running(Path(folder), OTEL if otel else GRAPH) as bed,
-        ):
-            if faults:
-                score(bed, faults, calm)
-            else:
-                steer(bed)
-            if record:
-                command = ["-m", "blamerank", "record", str(record), "--redis", bed.redis_url]
-                subprocess.run([sys.executable, *command], check=True)
-    except BlamerankError as error:
-        sys.exit(f"testbed: {error}")
+    """Start the lab. Without --faults, you type them."""
+    if context.invoked_subcommand:
+        return
+    if not live and (otel or record):
+        raise BlamerankError("--otel and --record need a live blamerank: leave out --no-live")
+    if save and save.exists():
+        raise BlamerankError(f"{save} exists: name a new folder")
+    try:  # scoring a saved run needs none of the lab's packages
+        from examples.testbed.experiment import Experiment, planned_faults, typed_faults
+        from examples.testbed.lab import running
+    except ModuleNotFoundError as error:
+        raise BlamerankError(f"{error}: pip install -c constraints.txt -e '.[lab]'") from None
+    with ExitStack() as stack:
+        saved = save or Path(stack.enter_context(TemporaryDirectory()))
+        lab = stack.enter_context(running(saved, live=live, otel=otel, jaeger=jaeger))
+        for host in ("haproxy", "prometheus", "alertmanager", *sorted(lab.programs.optional)):
+            print(f"{host:13}{lab.url(host)}")
+        experiment, outcomes = Experiment(lab, saved, seed + skip), []
+        with suppress(KeyboardInterrupt):
+            for fault in planned_faults(seed, skip, faults) if faults else typed_faults():
+                if faults:
+                    experiment.calm(calm if experiment.labels.faults else baseline)
+                injected = experiment.inject(fault)
+                experiment.save()
+                if live:
+                    outcomes.append(outcome := score.first_lead(injected, lab.leads()))
+                    print(outcome)
+                    if outcome.lead and not faults:
+                        print(outcome.lead["prompt"])
+                else:
+                    print(score.say_fault(injected))
+        experiment.save()
+        if outcomes:
+            print(score.say_total(outcomes))
+        if record:
+            command = ["-m", "blamerank", "record", str(record), "--redis", lab.redis_url()]
+            subprocess.run([sys.executable, *command], check=True)
+
+
+@app.command("score")
+def score_runs(
+    runs: list[Path],
+    alone: Annotated[bool, typer.Option("--alone", help="Hide the earlier faults.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Score the leads given live.")] = False,
+    calm: Annotated[bool, typer.Option("--calm", help="Ask just before each fault.")] = False,
+) -> None:
+    """Score saved runs, by asking blamerank at each fault's first alert."""
+    if alone + live + calm > 1:
+        raise BlamerankError("give one of --alone, --live and --calm")
+    if calm:
+        confidences = []
+        for saved in runs:
+            for events, lead in score.asked_in_calm(saved):
+                print(f"after {events:23} {score.say_lead(lead)}")
+                confidences.append(score.first_suspect(lead)[1])
+        alarms = sum(confidence in ("medium", "high") for confidence in confidences)
+        print(f"{alarms} of {len(confidences)} calm moments got a suspect above `low`.")
+        return
+    outcomes = []
+    for saved in runs:
+        for outcome in score.given_live(saved) if live else score.asked(saved, alone):
+            print(outcome)
+            outcomes.append(outcome)
+    print(score.say_total(outcomes))
+
+
+@app.command()
+def serve(saved: Path) -> None:
+    """Start a Prometheus on a saved run, for your own queries or `blamerank ask`."""
+    labels = capture.read_labels(saved)
+    with capture.serving(saved) as url, suppress(KeyboardInterrupt):
+        for fault in labels.faults:
+            at = fault.alert.at if fault.alert else fault.ended
+            print(f"{score.say_fault(fault)} blamerank ask --prometheus {url} --at {at:.0f}")
+        print(f"Serving {url} until Ctrl-C.")
+        signal.pause()
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the servers either way
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a run of an hour is followed in its log
+        sys.stdout.reconfigure(line_buffering=True)
+    try:
+        app()
+    except BlamerankError as error:
+        sys.exit(f"testbed: {error}")
