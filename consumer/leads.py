@@ -202,6 +202,7 @@ class Lead(TypedDict):
     # Those of the candidates, and those that add to their scores. The most telling come first.
     facts: NotRequired[list[Fact]]
     coverage: NotRequired[Coverage]
+    failure: NotRequired[str]  # a bug of blamerank's own, for which the lead is not whole
 
 
 def dump_lead(lead: Lead) -> bytes:

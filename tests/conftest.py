@@ -11,6 +11,7 @@ import redis
 from hypothesis import settings
 
 from blamerank.consumer.cli.compiling import ensure_compiled
+from blamerank.consumer.engine.failures import Failures
 from tests.servers import Worker, need, redis_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -30,6 +31,18 @@ def pytest_sessionstart(session):
 def _own_state_folder(tmp_path, monkeypatch):
     """No test may find, or start, the user's private Redis."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def strict_engine():
+    """An engine goes on from its own bugs, which would hide them. Yields the lenient method."""
+
+    def reraise(self, stage, error):
+        raise error
+
+    lenient, Failures.note = Failures.note, reraise
+    yield lenient
+    Failures.note = lenient
 
 
 @pytest.fixture(scope="session")

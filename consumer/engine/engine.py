@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from blamerank.consumer.engine.failures import Failure
 from blamerank.consumer.engine.incidents.incident import SILENCE_S
 from blamerank.consumer.engine.incidents.register import TrackerState
 from blamerank.consumer.engine.limits import MAX_SERIES, LimitError, Refusal
@@ -118,6 +119,10 @@ class Engine:
             views, verdicts = views + past_views, verdicts | past_verdicts
         views, self._last_views = self._last_views + views, []
         return views, verdicts
+
+    def take_failures(self) -> dict[str, Failure]:
+        """The bugs that it went on from since the last call, by what a lead says of each."""
+        return {said: it for t in self.timelines for said, it in t.failures.take().items()}
 
     def counts(self) -> Counts:
         windows, states = self.system.windows, [t.tracker.state for t in self.timelines]

@@ -1,11 +1,14 @@
 """One stretch of time: a clock, what is known of the system at that time, and its incidents."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from blamerank.consumer.engine.failures import Failures
 from blamerank.consumer.engine.incidents.analyses import Analyses
 from blamerank.consumer.engine.incidents.announcing import Announcer
+from blamerank.consumer.engine.incidents.fallbacks import bare_view, lone_lead
+from blamerank.consumer.engine.incidents.incident import Incident
 from blamerank.consumer.engine.incidents.register import TrackerState
 from blamerank.consumer.engine.incidents.reviews import Reviews
 from blamerank.consumer.engine.incidents.tracker import IncidentTracker
@@ -37,8 +40,9 @@ class Timeline:
     def __init__(
         self, settings: EngineSettings, system: System, clock: Clock, state: TrackerState
     ) -> None:
-        self.system, self.clock = system, clock
-        self.analyses, self.announcer = Analyses(system, clock, settings, state), Announcer(system)
+        self.system, self.clock, self.failures = system, clock, Failures()
+        self.analyses = Analyses(system, clock, settings, state, self.failures)
+        self.announcer = Announcer(system, self.failures)
         self.tracker = IncidentTracker(system, state, self.analyses, self.announcer)
         self._reviews = Reviews(system, state, self.analyses, self.announcer)
 
@@ -68,9 +72,24 @@ class Timeline:
 
     def take_views(self) -> Views:
         news = self.announcer
-        views = [view_of(self.system, i, self.clock.now) for i in news.touched.values()]
+        views = [self._view(incident) for incident in news.touched.values() if incident.last_lead]
         verdicts, news.touched, news.confirmed = news.confirmed, {}, {}
         return views, verdicts
+
+    def _view(self, incident: Incident) -> IncidentView:
+        try:
+            return view_of(self.system, incident, self.clock.now)
+        except Exception as error:
+            view = bare_view(incident, self.failures.note("rendering", error))
+            return view | {"verdict": self.system.history.verdicts.get(incident.id)}
+
+    def _revise(self, review: Callable[..., list[Lead]], *arguments: object) -> list[Lead]:
+        """A review that fails must not cost the event that set it off."""
+        try:
+            return review(*arguments)
+        except Exception as error:
+            self.failures.note("revising", error)
+            return []
 
     def _on_alert(self, alert: Alert) -> list[Output]:
         clock = self.clock
@@ -85,8 +104,12 @@ class Timeline:
         outputs += self._hear(alert.ts)
         if now is None:  # with no samples to check it against, an alert's time is believed
             self.tracker.close_silent(alert.ts)
-        if lead := self.tracker.on_alert(self._named(alert)):
-            outputs.append(lead)
+        try:
+            if lead := self.tracker.on_alert(alert := self._named(alert)):
+                outputs.append(lead)
+        except Exception as error:
+            failure = self.failures.note("grouping", error)
+            outputs += lone_lead(alert, self.analyses.settings.profile, failure)
         return outputs
 
     def _named(self, alert: Alert) -> Alert:
@@ -114,7 +137,7 @@ class Timeline:
                 self.tracker.undo_silence_after(ts)  # a lone event had the wrong time
             if (self.tracker.state.open or self.tracker.state.closed) and int(ts) != int(now):
                 self.tracker.close_silent(present := clock.producers.present(now))
-                outputs += self._reviews.on_time(present)
+                outputs += self._revise(self._reviews.on_time, present)
             if ts // _SWEEP_S != now // _SWEEP_S:
                 self._sweep(ts)
         clock.advance(ts)
@@ -129,7 +152,7 @@ class Timeline:
         if clock.now is None and ts // _SWEEP_S != before // _SWEEP_S:
             self._sweep(ts)
         self.tracker.close_silent(ts)
-        return outputs + self._reviews.on_time(before)
+        return outputs + self._revise(self._reviews.on_time, before)
 
     def _release(self, ts: float) -> list[Output]:
         return [output for event in self.clock.release(ts) for output in self._store(event)]
@@ -163,9 +186,9 @@ class Timeline:
         elif is_news and self.tracker.state.open:
             now = clock.producers.present(clock.now) if clock.now is not None else 0.0
             if type(event) is Change:
-                return self._reviews.on_change(event, now)
+                return self._revise(self._reviews.on_change, event, now)
             if type(event) is SourceStatus:
-                return self._reviews.on_source(now)
+                return self._revise(self._reviews.on_source, now)
             if type(event) is Condition:
-                return self._reviews.on_condition(event.ts, now)
+                return self._revise(self._reviews.on_condition, event.ts, now)
         return NOTHING

@@ -76,6 +76,8 @@ def _run_recording(
                 if trial.first["incident_id"] == lead["incident_id"]:
                     trial.last = lead
     confirm_last()
+    for failure in player.engine.take_failures().values():  # a bug must not pass for a miss
+        raise RuntimeError(f"the engine failed on {path}:\n{failure.trace}")
     if waiting:
         raise BlamerankError(f"{path} has no firing alert with id {next(iter(waiting))!r}")
     return trials

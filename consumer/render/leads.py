@@ -47,6 +47,8 @@ def say_path(candidate: Candidate) -> str:
 
 
 def say_status(lead: Lead) -> str:
+    if "failure" in lead and lead["status"] == "no_data":
+        return "blamerank itself failed, so nothing was ranked."
     if lead["status"] == "no_data":
         return "There is no data to rank on."
     if lead["status"] == "no_anomaly":

@@ -21,6 +21,10 @@ groups:
         expr: sum by (prefix, cause) (increase(blamerank_rejected_total[10m])) > 0
         labels: {severity: warning}
         annotations: {summary: "See {{ $labels.prefix }}:dead for {{ $labels.cause }} events."}
+      - alert: BlamerankHasABug
+        expr: sum by (prefix, stage) (increase(blamerank_engine_failures_total[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Leads of {{ $labels.prefix }} fail in {{ $labels.stage }}; the log has the trace."}
       - alert: BlamerankSourceIsDown
         expr: blamerank_source_up == 0 or blamerank_source_age_seconds{source="samples"} > 900
         for: 5m

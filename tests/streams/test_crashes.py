@@ -93,6 +93,33 @@ def test_an_event_that_crashes_is_set_aside_and_the_alerts_in_its_entry_are_not(
     assert (entry[b"cause"], orjson.loads(entry[b"data"])["service"]) == (b"crash", "poison")
 
 
+@pytest.mark.extended
+def test_an_alert_that_crashes_the_engine_still_gets_a_lead(worker, client, prefix):
+    with worker(entry=poisoned("raise RuntimeError"), lease_s=0.3):
+        send(client, prefix, [Alert(POISON.ts, "bad", "A", "poison"), ALERTS[0]])
+        bad, good = map(orjson.loads, drained(client, prefix))
+    assert (bad["alert_id"], bad["failure"]) == ("bad", "blamerank crashed on this alert")
+    assert good["alert_id"] == "a0" and "failure" not in good
+
+
+def test_bugs_in_ranking_and_views_stop_nothing_and_the_operator_is_told(worker, client, prefix):
+    bugs = """from blamerank.consumer.engine import timeline
+from blamerank.consumer.engine.leads import findings
+timeline.view_of = findings.candidates_of = lambda *_: 1 / 0"""
+    with worker(entry=poisoned("pass", bugs)) as running:
+        token = client.hget(f"{prefix}:state", "token")
+        send(client, prefix, [*EVENTS, *ALERTS[:2]])
+        leads = [orjson.loads(lead) for lead in drained(client, prefix)]
+        assert {lead["alert_id"] for lead in leads} == {"demo-1", "a0", "a1"}
+        assert all("failed in ranking: ZeroDivisionError" in lead["prompt"] for lead in leads)
+        none = f'engine_failures_total{{prefix="{prefix}",stage="rendering"}} 0.0'
+        assert "engine_failures_total" in running.get("/metrics").text
+        wait_for(lambda: none not in running.get("/metrics").text)
+        assert "itself failed" in running.get(f"/incidents/{leads[0]['incident_id']}").text
+        assert client.hget(f"{prefix}:state", "token") == token and not dead(client, prefix)
+    assert running.output().count("Please report this bug") == 2
+
+
 def test_a_hung_engine_ends_the_worker_and_the_next_resumes_within_the_entry(
     worker, client, prefix
 ):

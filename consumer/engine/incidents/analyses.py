@@ -2,6 +2,7 @@
 
 import math
 
+from blamerank.consumer.engine.failures import Failures, Stage
 from blamerank.consumer.engine.incidents.register import TrackerState
 from blamerank.consumer.engine.leads.findings import Analysis, Finding
 from blamerank.consumer.engine.leads.timing import RECENT_S
@@ -17,9 +18,14 @@ _NOW_STEP_S, _BEGAN_STEP_S = 5.0, 15.0
 
 class Analyses:
     def __init__(
-        self, system: System, clock: Clock, settings: EngineSettings, state: TrackerState
+        self,
+        system: System,
+        clock: Clock,
+        settings: EngineSettings,
+        state: TrackerState,
+        failures: Failures,
     ) -> None:
-        self.settings = settings
+        self.settings, self._failures = settings, failures
         self._system, self._clock, self._state = system, clock, state
         self._latest: tuple[object, Analysis] | None = None
 
@@ -43,8 +49,17 @@ class Analyses:
         return RankRequest(now, began)
 
     def find(self, request: RankRequest) -> Finding:
+        """The ranking, or else a finding that says what failed."""
+        stage: Stage = "detecting"
+        try:
+            analysis = self._analysis(self.measurement_for(request))
+            stage = "ranking"
+            return self._find(analysis, request)
+        except Exception as error:
+            return Finding.failed(request.now, self._failures.note(stage, error))
+
+    def _find(self, analysis: Analysis, request: RankRequest) -> Finding:
         """A ranking that does not hand these symptoms the cause of some other trouble."""
-        analysis = self._analysis(self.measurement_for(request))
         found = analysis.find(request)
         if found.top and found.connection == "unconnected" and self.groups_alerts:
             top = found.top["service"]

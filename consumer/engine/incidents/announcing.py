@@ -1,6 +1,8 @@
 """Makes an incident's leads, and keeps what the readers of views have yet to be told."""
 
+from blamerank.consumer.engine.failures import Failures
 from blamerank.consumer.engine.incidents.alerts import digest
+from blamerank.consumer.engine.incidents.fallbacks import bare_lead, with_failure
 from blamerank.consumer.engine.incidents.incident import Incident
 from blamerank.consumer.engine.leads.routes import with_routes
 from blamerank.consumer.engine.leads.subject import Subject
@@ -14,8 +16,8 @@ from blamerank.consumer.render.prompt import prompt_for
 
 
 class Announcer:
-    def __init__(self, system: System) -> None:
-        self._system = system
+    def __init__(self, system: System, failures: Failures) -> None:
+        self._system, self._failures = system, failures
         # No lead depends on these two, so no checkpoint holds them.
         self.touched: dict[str, Incident] = {}
         self.confirmed: dict[str, VerdictRef] = {}
@@ -31,6 +33,23 @@ class Announcer:
         self, incident: Incident, subject: Subject, ts: float, revision: int, profile: str
     ) -> Lead:
         """A lead from the incident's present finding. It shares nothing with the engine."""
+        failure = incident.finding.failure
+        if failure is None:
+            try:
+                incident.note_sent(self._lead(incident, subject, ts, revision, profile))
+            except Exception as error:
+                failure = self._failures.note("rendering", error)
+        if failure is not None:
+            if not incident.top_leads:  # so that it can take a verdict
+                self._system.history.note(incident.id, incident.opened, frozenset())
+            lead = bare_lead(subject, incident.id, ts, revision, profile, failure)
+            incident.note_sent(lead | {"news": incident.has_news})
+        self.touch(incident)
+        return incident.lead
+
+    def _lead(
+        self, incident: Incident, subject: Subject, ts: float, revision: int, profile: str
+    ) -> Lead:
         system, finding = self._system, incident.finding
         top, signature, history = finding.top, finding.signature, system.history
         if top is not None or not incident.top_leads:
@@ -64,7 +83,7 @@ class Announcer:
             lead["facts"] = finding.facts
         if finding.coverage is not None:
             lead["coverage"] = finding.coverage
-        lead["prompt"] = prompt_for(lead)
-        incident.note_sent(lead)
-        self.touch(incident)
-        return incident.lead
+        try:
+            return lead | {"prompt": prompt_for(lead)}
+        except Exception as error:  # the suspects are still worth sending
+            return with_failure(lead, self._failures.note("rendering", error))

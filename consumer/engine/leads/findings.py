@@ -58,6 +58,14 @@ class Finding(msgspec.Struct, frozen=True):
     coverage: Coverage | None = None
     others: list[Fact] = []  # the strongest of the facts that a lead leaves out
     also_moved: list[str] = []
+    failure: str | None = None  # why there is no ranking
+
+    @classmethod
+    def failed(cls, now: float, failure: str) -> "Finding":
+        """It is provisional, so that the incident is ranked again."""
+        return cls(
+            now, "no_data", None, 0.0, [], [], frozenset(), provisional=True, failure=failure
+        )
 
     @property
     def top(self) -> Candidate | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from blamerank.consumer.engine.engine import Counts, Engine
+from blamerank.consumer.engine.failures import STAGES
 from blamerank.consumer.streams.keys import added_at
 from blamerank.consumer.streams.leader.lease import StreamStatus
 from blamerank.consumer.streams.replay.journal import Step
@@ -50,6 +51,7 @@ class Metrics:
 
         self.leader = gauge("leader", "1 while this worker is the leader of the prefix.")
         self.webhooks = counter("webhooks", "Webhook requests.", "hook", "code")
+        self.failures = counter("engine_failures", "Bugs that the engine went on from.", "stage")
         self._lag = gauge("lag_entries", "Entries not yet processed.")
         self._lag_s = gauge("lag_seconds", "Age of the oldest entry not yet processed.")
         self._source_age = gauge(
@@ -81,6 +83,8 @@ class Metrics:
             gauge.remove_by_labels({"prefix": prefix})
         for cause in _CAUSES:
             self._rejected.labels(prefix, cause)
+        for stage in STAGES:
+            self.failures.labels(prefix, stage)
         self._delay.labels(prefix)
 
     def on_commit(self, prefix: str, step: Step) -> None:

@@ -42,6 +42,7 @@ class Processor:
         self._prefix = lease.store.keys.prefix
         self._log = structlog.get_logger(prefix=self._prefix)
         self._index: Index | None = None
+        self._logged: set[str] = set()  # the engine's failures
         self._names: NameHistory = ()
         self._stopped_at = b""  # where the last commit ended, if within an entry
         self._saved_at, self._saved_rankings, self._saved_bytes = time.monotonic(), 0, 0
@@ -61,6 +62,7 @@ class Processor:
         is_saved = self._index is not None and self._index.latest == self.journal.at.decode()
         if not await self._stream_was_replaced():
             await archive.advance(store, self.journal, await store.cursor())
+        self.journal.engine.take_failures()  # they were reported when they first happened
         await self.publish_views()
         if self.journal.engine.settings != wanted:
             self.journal.engine.settings, is_saved = wanted, False
@@ -82,6 +84,7 @@ class Processor:
             if event_by_event and step.stopped_at:
                 await self._suspect(step.stopped_at)
         await self.publish_views()
+        self._report_failures()
         await self.checkpoint_if_due()
 
     async def process_suspect(self, entry_id: bytes, entry: Entry) -> None:
@@ -92,6 +95,13 @@ class Processor:
         """
         crashes = await self._suspect(entry_id)
         await self.process(Batch([entry_id], [entry]), event_by_event=crashes > 0)
+
+    def _report_failures(self) -> None:
+        for sentence, failure in self.journal.engine.take_failures().items():
+            self._metrics.failures.labels(self._prefix, failure.stage).inc(failure.count)
+            if sentence not in self._logged:
+                self._logged.add(sentence)
+                self._log.error(f"{sentence}. Please report this bug", exception=failure.trace)
 
     async def _suspect(self, mark: bytes) -> int:
         """Note what is applied next, or skip it. Returns how many workers have died on it."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from blamerank.consumer.engine.engine import Engine
+from blamerank.consumer.engine.incidents.fallbacks import lone_lead
 from blamerank.consumer.engine.limits import Refusal
-from blamerank.consumer.events import Event
+from blamerank.consumer.events import Alert, Event
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.sources.decode import Decoder
 from blamerank.consumer.streams.entries import Batch, Entry
@@ -19,6 +20,7 @@ from blamerank.consumer.streams.replay.engine_thread import on_engine_thread
 _STEP_S = 0.25
 _STEP_LEADS = 100
 _CRASHED = "it crashed the engine"
+_CRASHED_ON_ALERT = "blamerank crashed on this alert"
 
 
 @dataclass
@@ -91,6 +93,11 @@ class Journal:
             async for _ in self.play(batch):
                 pass
 
+    def _without_engine(self, event: Event) -> list[Lead]:
+        """An alert that crashed the engine still gets a lead."""
+        profile = self.engine.settings.profile
+        return lone_lead(event, profile, _CRASHED_ON_ALERT) if isinstance(event, Alert) else []
+
     def _steps(self, batch: Batch, resume_at: bytes, event_by_event: bool) -> Iterator[Step]:
         apply, events_in, skipped = self.engine.apply, self.events_in, self.skipped
         resumed_id, _, resumed_index = resume_at.partition(b"/")
@@ -110,6 +117,7 @@ class Journal:
                 if skipped and mark_of(entry_id, index) in skipped:
                     if index >= committed:
                         step.dead.append(Dead.of_event(entry_id, "crash", _CRASHED, event))
+                        step.add(entry_id, self._without_engine(event))
                     continue
                 try:
                     outputs = apply(event)
