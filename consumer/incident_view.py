@@ -21,6 +21,8 @@ SUMMARY_SCHEMA = 2  # one of another version is made again from its view
 MAX_OTHERS = 40
 BASELINE_POINTS = 40  # that a chart should have before its onset
 _MAX_MERGED_POINTS = 300
+_SURELY_HELD_S = 600.0
+_STILL_FULL = 0.8  # of the values that a table of series had before
 
 
 class AlertRef(TypedDict):
@@ -65,6 +67,28 @@ class Chart(TypedDict):
     values: list[float]
     instance: NotRequired[str]  # the pod, if the samples are of one pod alone
     onset: NotRequired[float]
+
+
+class SeriesTable(TypedDict):
+    """Series on one time grid, as `series_table.pack` writes them. `filled` counts their values."""
+
+    start: float
+    step_s: float
+    series: list[list[str]]
+    peaks: list[float]
+    values: str
+    filled: int
+
+
+class LogLines(TypedDict):
+    """A log template's lines during an incident, and over as long before it."""
+
+    service: str
+    level: str
+    example: str
+    count: int
+    count_before: int
+    first_seen: float
 
 
 class Other(TypedDict):
@@ -117,6 +141,10 @@ class IncidentView(TypedDict):
     edge_count: NotRequired[int]
     service_count: NotRequired[int]
     unmeasured: NotRequired[list[str]]
+    series: NotRequired[SeriesTable]  # the nearest of `series_count`
+    series_count: NotRequired[int]
+    logs: NotRequired[list[LogLines]]  # the most telling of `log_count`
+    log_count: NotRequired[int]
     withdrawal: NotRequired[VerdictRef]  # in place of a `verdict` that was taken back
 
 
@@ -243,8 +271,14 @@ def with_verdict(view: IncidentView, latest: VerdictRef | None) -> IncidentView:
     return view
 
 
-def lacks_baseline(chart: Chart) -> bool:
+def _lacks_baseline(chart: Chart) -> bool:
     return bisect_left(chart["times"], chart.get("onset", 0.0)) < BASELINE_POINTS
+
+
+def may_have_lost_samples(view: IncidentView) -> bool:
+    """Whether it was made so late that the engine may no longer hold what it showed before."""
+    began = view["lead"]["onset"] or view["opened"]
+    return view["updated"] - began > _SURELY_HELD_S or any(map(_lacks_baseline, view["charts"]))
 
 
 def with_earlier_samples(view: IncidentView, earlier: IncidentView) -> IncidentView:
@@ -259,7 +293,7 @@ def with_earlier_samples(view: IncidentView, earlier: IncidentView) -> IncidentV
 
     before, charts = {key(chart): chart for chart in earlier["charts"]}, []
     for chart in view["charts"]:
-        if lacks_baseline(chart) and (old := before.get(key(chart))):
+        if _lacks_baseline(chart) and (old := before.get(key(chart))):
             older = bisect_left(old["times"], chart["times"][0]) if chart["times"] else None
             times = old["times"][:older] + chart["times"]
             values = old["values"][:older] + chart["values"]
@@ -267,7 +301,10 @@ def with_earlier_samples(view: IncidentView, earlier: IncidentView) -> IncidentV
             kept = slice(start, start + _MAX_MERGED_POINTS)
             chart = chart | {"times": times[kept], "values": values[kept]}
         charts.append(chart)
-    return view | {"charts": charts}
+    view, table = view | {"charts": charts}, earlier.get("series")
+    if table and "series" in view and view["series"]["filled"] < _STILL_FULL * table["filled"]:
+        view["series"] = table
+    return view
 
 
 class KeptViews:

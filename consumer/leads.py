@@ -31,6 +31,7 @@ class Evidence(TypedDict):
     recurring: NotRequired[bool]
     intermittent: NotRequired[bool]  # it comes and goes, and `after` is the level of its pulses
     limit: NotRequired[float]  # the most that it can reach, if its source says so
+    calls: NotRequired[int]  # for a share of calls: about how many there were since `onset`
     operation: NotRequired[str]  # it moved in this operation, and not in the others
     version: NotRequired[str]  # likewise
 
@@ -135,6 +136,17 @@ class Fact(TypedDict):
     count: NotRequired[int]  # for `verdicts` and `rest`: how many it stands for
 
 
+class Moved(TypedDict):
+    """A fact in words. `text` quotes outside text as the prompt does; `entity` is as it came."""
+
+    entity: str
+    kind: FactKind
+    onset: float
+    strength: float
+    text: str
+    outcome: str
+
+
 class Coverage(TypedDict):
     """What is and is not seen. Each list holds the first few names."""
 
@@ -203,6 +215,7 @@ class Lead(TypedDict):
     facts: NotRequired[list[Fact]]
     coverage: NotRequired[Coverage]
     failure: NotRequired[str]  # a bug of blamerank's own, for which the lead is not whole
+    moved: NotRequired[list[Moved]]  # the strongest facts of the whole system, of candidates or not
 
 
 def dump_lead(lead: Lead) -> bytes:

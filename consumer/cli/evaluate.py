@@ -76,6 +76,15 @@ def _print_tables(report: dict[str, Any]) -> None:
                 for name, row in report[key].items()
             ],
         )
+    if detected := (shown := report["shown"])["detected"]:
+        print_table(
+            f"In {detected} of the {shown['misses']} misses, a fact about the cause was detected",
+            ["it is given by", "n", "share"],
+            [
+                [reader, str(shown[key]), f"{shown[key] / detected:.2f}"]
+                for reader, key in (("the prompt", "in_prompt"), ("what_moved", "in_what_moved"))
+            ],
+        )
     if calibrated := report.get("calibration"):
         print_table(
             f"Calibration of the first suspect: expected error {calibrated['error']:.3f}",

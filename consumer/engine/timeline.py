@@ -78,7 +78,7 @@ class Timeline:
 
     def _view(self, incident: Incident) -> IncidentView:
         try:
-            return view_of(self.system, incident, self.clock.now)
+            return view_of(self.system, incident, self.clock.now, len(self.announcer.touched))
         except Exception as error:
             view = bare_view(incident, self.failures.note("rendering", error))
             return view | {"verdict": self.system.history.verdicts.get(incident.id)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.errors import BlamerankError
+from blamerank.consumer.evaluation import shown
 from blamerank.consumer.evaluation.baselines import (
     ABLATIONS,
     BASELINES,
@@ -54,6 +55,7 @@ def evaluate(
         "confidence": _grouped(pooled, _confidence),
         "status": _grouped(pooled, lambda trial: trial.first["status"]),
         "misses": [_miss(trial) for trial in pooled if _first([[trial]])[0][0] > 1],
+        "shown": shown.summary([trial.shown for trial in pooled if trial.shown]),
         "warnings": [
             f"the cause {t.label.root_cause!r} of alert {t.label.alert_id!r}"
             f" names no service or node of {t.label.recording}"

@@ -10,6 +10,7 @@ from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.engine.state.history import History
 from blamerank.consumer.engine.state.system import RankRequest, Snapshot
 from blamerank.consumer.errors import BlamerankError
+from blamerank.consumer.evaluation.shown import Shown, shown
 from blamerank.consumer.evaluation.suites import Label, Suite
 from blamerank.consumer.events import Alert, Verdict
 from blamerank.consumer.leads import Lead, dump_lead
@@ -26,6 +27,7 @@ class Trial:
     last: Lead
     seconds: float
     others: dict[str, list[str] | None] = field(default_factory=dict)
+    shown: Shown | None = None  # if the first suspect is wrong
     cause_is_known: bool = True  # the label names a service or node of the recording
 
 
@@ -69,6 +71,9 @@ def _run_recording(
             if firing and lead["revision"] == 1 and (label := waiting.pop(firing.id, None)):
                 dump_lead(lead)
                 trials.append(Trial(label, lead, lead, time.perf_counter() - started))
+                if names_in(lead)[:1] != [label.root_cause]:
+                    views = {view["id"]: view for view in player.engine.take_views()[0]}
+                    trials[-1].shown = shown(views[lead["incident_id"]], label.root_cause)
                 snapshot = player.engine.system.snapshot(RankRequest.of(firing))
                 trials[-1].cause_is_known = label.root_cause in snapshot.names
                 trials[-1].others = {name: rank(snapshot, label) for name, rank in methods.items()}

@@ -7,13 +7,18 @@ import msgspec
 from blamerank.consumer.incident_view import IncidentView, suspects_of
 from blamerank.consumer.leads import Candidate, Lead
 from blamerank.consumer.render.cases import case_of, lead_facts, say_briefly
-from blamerank.consumer.render.leads import say_evidence, say_probability, say_status, say_suspect
+from blamerank.consumer.render.leads import (
+    RIVAL,
+    say_evidence,
+    say_probability,
+    say_status,
+    say_suspect,
+)
 from blamerank.consumer.render.wording import MESSAGE
 from blamerank.consumer.text import flatten, format_count, format_duration, mention
 
 NOTICE_FORMAT = 1
 _FACTS = 3
-_RUNNER_UP = 0.15  # a second suspect is named from this probability on
 _UNRESOLVED = {
     "silent": "Its alerts stopped arriving, but did not resolve.",
     "limit": "It was closed because too many incidents are open, and may still be going on.",
@@ -138,7 +143,7 @@ def _suspect_lines(suspect: Candidate, lead: Lead) -> list[str]:
     lines += _change_line(suspect, lead)
     if lead["recurring"]:
         lines.append(say_status(lead))
-    rivals = [c for c in lead["candidates"][1:3] if c.get("probability", 0.0) >= _RUNNER_UP]
+    rivals = [c for c in lead["candidates"][1:3] if c.get("probability", 0.0) >= RIVAL]
     if rivals:
         lines.append(f"Also possible: {', '.join(map(_with_odds, rivals))}")
     return lines

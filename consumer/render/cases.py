@@ -1,5 +1,6 @@
 """Which facts are told of an entity, and in what order."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from blamerank.consumer.incident_view import IncidentView
@@ -12,6 +13,7 @@ from blamerank.consumer.render.wording import (
     Voice,
     is_silence,
     say_fact,
+    say_offset,
     topic_of,
     why_set_aside,
 )
@@ -20,6 +22,10 @@ from blamerank.scoring.facts import FactKind
 
 _ORDER = {kind: position for position, kind in enumerate(KINDS)}
 _QUOTE_CHARS = 120
+# With a port, and not a time of day or a line of a source file.
+_ADDRESS = re.compile(
+    r"(?<![\w.:-])(?:[a-z][\w.-]{0,80}|\d+(?:\.\d+){3})(?<!\.go|\.py|\.js):\d{2,5}(?![\d:])"
+)
 
 
 def lead_facts(lead: Lead) -> list[Fact]:
@@ -106,13 +112,6 @@ def shifts_in(fact: Fact) -> list[Evidence]:
     return [fact["shift"]] if "shift" in fact else []
 
 
-def is_measured_on(fact: Fact, name: str) -> bool:
-    """Whether a fact, though it may be another entity's, is about the calls or a pod of `name`."""
-    if "instance" in fact:
-        return fact["instance"].get("service") == name
-    return "shift" in fact and name in fact["shift"].get("edge", ())
-
-
 def queries_of(case: Case) -> dict[str, str | None]:
     """The queries that would confirm a case. PromQL maps to its KPI, and LogQL to None."""
     shifts = [shift for fact in case.facts for shift in shifts_in(fact)]
@@ -145,10 +144,20 @@ def _topic(fact: Fact) -> str:
 
 
 def quoted(said: Said, limit: int = _QUOTE_CHARS) -> str:
-    """On one line. A long quote loses its middle: an error says what failed first, and why last."""
+    """On one line. A long quote loses its middle, but not an address that stands there.
+
+    An error says what failed first, and why last.
+    """
     words = said.quote
     if len(words) > limit:
-        words = f"{words[: limit // 2]}…{words[1 - limit // 2 :]}"
+        ends = limit // 2
+        cut = (
+            m[0]
+            for m in _ADDRESS.finditer(words)
+            if m.end() > ends and m.start() <= len(words) - ends
+        )
+        address = next((f"{found}…" for found in cut if len(found) < ends), "")
+        words = f"{words[: ends - len(address)]}…{address}{words[1 - ends :]}"
     return f"{said.text}: {quote(words, limit)}" if words else said.text
 
 
@@ -156,7 +165,9 @@ def say_briefly(case: Case, most: int | None = None, voice: Voice = TERSE) -> li
     """A line for each of the `most` telling facts, with the reason where one was set aside."""
     lines, reasons = [], {""}
     for fact in telling(case)[:most]:
-        line = quoted(say_fact(fact, case, voice))
+        said = say_fact(fact, case, voice)
+        when = say_offset(fact["onset"], case.onset) if KINDS[fact["kind"]].is_sign else ""
+        line = quoted(said._replace(text=said.text + when))
         if "instance" in fact and (more := sum("instance" in f for f in case.facts) - 1):
             line += f" (and {more} more)"
         if (reason := why_set_aside(fact, voice)) not in reasons:

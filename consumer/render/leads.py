@@ -1,10 +1,11 @@
 """The parts of a lead that are not facts, in words."""
 
 from blamerank.consumer.leads import Candidate, Lead, SimilarIncident
-from blamerank.consumer.render.cases import say_briefly
-from blamerank.consumer.render.wording import TERSE, Case, Voice
+from blamerank.consumer.render.cases import lead_facts, say_briefly
+from blamerank.consumer.render.wording import KINDS, TERSE, Case, Voice
 from blamerank.consumer.text import format_names, format_time, mention, quote
 
+RIVAL = 0.15  # the probability from which a second suspect matters
 OUTSIDE = "traffic fell at this entry, so the cause is outside the system"
 
 
@@ -52,10 +53,27 @@ def say_status(lead: Lead) -> str:
     if lead["status"] == "no_data":
         return "There is no data to rank on."
     if lead["status"] == "no_anomaly":
+        if any(KINDS[fact["kind"]].is_sign for fact in lead_facts(lead)) or lead.get("moved"):
+            return "Nothing that moved stands out as a cause."
         return "Nothing moved beyond its usual noise."
     if lead["recurring"]:
         return "What moved also does so on other days at this hour."
     return "" if lead["onset"] is None else f"Onset {format_time(lead['onset'])}."
+
+
+def say_check(lead: Lead, voice: Voice = TERSE) -> list[str]:
+    """If the second suspect is a real rival, the one check that would decide between the two."""
+    pair = lead["candidates"][:2]
+    if lead["status"] != "ranked" or len(pair) < 2 or pair[1].get("probability", 0.0) < RIVAL:
+        return []
+    names = [voice.name(candidate["service"], 60) for candidate in pair]
+    for (one, other), (its_name, other_name) in ((pair, names), (pair[::-1], names[::-1])):
+        if other["service"] in one["path"] and one.get("kind") == "node":
+            return [f"To decide: if {other_name} is healthy on other nodes, it is {its_name}."]
+        if other["service"] in one["path"] and one["hops"][0]["callee"] == one["service"]:
+            check = f"if requests to {other_name} that do not reach {its_name} are healthy"
+            return [f"To decide: {check}, it is {its_name}."]
+    return [f"To decide: see whether the bad requests pass through {names[0]} or {names[1]}."]
 
 
 def say_similar(similar: SimilarIncident) -> str:

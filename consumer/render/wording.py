@@ -14,6 +14,9 @@ from blamerank.consumer.text import (
 )
 from blamerank.scoring.facts import FactKind, Reason
 
+AGAINST_IT = "counts against it"
+_STILL_TELLING = 0.2  # added to its own entity, whatever was taken off
+_WITH_THE_ONSET_S = 60.0
 _SET_ASIDE = 0.5  # the share of a fact that a discount must take for a short text to name it
 
 
@@ -74,8 +77,15 @@ def say_moment(ts: float, onset: float | None) -> str:
     return f"{format_duration(ts - onset)} {'before' if ts < onset else 'after'} the onset"
 
 
-def say_shift(shift: Evidence, voice: Voice = TERSE) -> str:
-    """`latency_p95 40 ms -> 900 ms on calls from web to cart`."""
+def say_offset(ts: float, onset: float | None) -> str:
+    """Empty for what began with the incident, which goes without saying."""
+    if not ts or onset is None or abs(ts - onset) <= _WITH_THE_ONSET_S:
+        return ""
+    return f" from {say_moment(ts, onset)}"
+
+
+def say_shift(shift: Evidence, voice: Voice = TERSE, of: str = "") -> str:
+    """`latency_p95 40 ms -> 900 ms on calls from web to cart`. The end that is `of` goes unsaid."""
     kpi, before, after = shift["kpi"], shift["before"], shift["after"]
     if is_silence(shift):
         return voice.stress("stopped reporting")
@@ -89,9 +99,12 @@ def say_shift(shift: Evidence, voice: Voice = TERSE) -> str:
         text = f"{voice.stress(end)} {voice.kpi(kpi)}, {way} from {start}"
     else:
         text = voice.move.format(voice.kpi(kpi), "fell" if after < before else "rose", start, end)
+    calls = f" of {format_count(shift['calls'], 'call')}" if "calls" in shift else ""
+    text += calls
     if "edge" in shift:
-        caller, callee = shift["edge"]
-        text += f" on calls from {voice.name(caller, 120)} to {voice.name(callee, 120)}"
+        text += "" if calls else " on calls"
+        for way, end in zip(("from", "to"), shift["edge"], strict=True):
+            text += f" {way} {voice.name(end, 120)}" if end != of else ""
     if "operation" in shift:
         text += f" in {voice.name(shift['operation'], 80)}"
     if "version" in shift:
@@ -108,7 +121,7 @@ def _is_down(shift: Evidence) -> bool:
 def _shift(fact: Fact, case: Case, voice: Voice) -> Said:
     shift = fact["shift"]
     if shift["kpi"] != "up" or not 0.01 <= shift["after"] < min(shift["before"], 1.0):
-        return Said(say_shift(shift, voice))
+        return Said(say_shift(shift, voice, case.name))
     # `up` is the mean over the instances, so those known to be down tell how many there are.
     pods = [other["instance"] for other in case.facts if "instance" in other]
     down = sum(any(map(_is_down, pod["evidence"])) for pod in pods)
@@ -225,7 +238,7 @@ REASONS: dict[Reason, str] = {
     "about_another": "about a call to {}",
     "node": "explained by {}, where it runs",
     "not_the_node": "nothing on the node is seen to suffer by it",
-    "off_path": "little or nothing joins it to the alert",
+    "off_path": "weakly linked to the alert",
     "late": "began well after {}",
     "peripheral": "the anomalies do not lead to it",
     "wrong_address": "has failed ever since {} began to call it, as a wrong address would",
@@ -245,10 +258,26 @@ def say_reason(discount: Discount, voice: Voice = TERSE) -> str:
 
 def why_set_aside(fact: Fact, voice: Voice = TERSE) -> str:
     """The reason that took most of a fact away, if one did. Being a repeat clears nobody."""
+    if fact["added"].get(fact["entity"], 0.0) >= _STILL_TELLING:
+        return ""
     for discount in fact["discounts"]:
         if discount["share"] >= _SET_ASIDE and discount["reason"] not in ("repeats", "recurring"):
             return say_reason(discount, voice)
     return ""
+
+
+def say_standing(fact: Fact, voice: Voice = TERSE, of: str = "") -> str:
+    """A fact's outcome in a few words: why it was set aside, or else whom it counts against.
+
+    It is told of the fact's own entity, unless `of` names another that it touches.
+    """
+    of = of or fact["entity"]
+    if of == fact["entity"] and (reason := why_set_aside(fact, voice)):
+        return reason
+    if not fact["added"]:
+        return ""
+    most = max(fact["added"], key=fact["added"].__getitem__)
+    return AGAINST_IT if most == of else f"counts against {voice.name(most, 80)}"
 
 
 def say_outcome(fact: Fact, name: str) -> str:

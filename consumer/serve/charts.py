@@ -17,7 +17,8 @@ _MIN_BASELINE_S, _MIN_BASELINE_POINTS = 300.0, 15
 _TICK_STEPS_S = (30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 _MAX_TICKS = 5
 _MAX_LANES = 3  # rows of labels above the plot
-_LETTER_WIDTH = 2.4  # of a label on the narrowest plot, in percent
+_NAME_LETTERS = 8  # of a service in a label; a longer name stands below the plot
+_LETTER_WIDTH = 3.0  # of a label on the narrowest plot, in percent
 _LABEL_HEIGHT = 19.0  # of a level, in percent
 
 
@@ -49,6 +50,7 @@ class Plot(NamedTuple):
     levels: list[Level]
     ticks: list[tuple[float, float]]  # time and x
     marks: list[Mark]
+    unnamed: list[ChangeRef]  # those of other services, where no label says whose they were
     cut_off: list[float]  # the extremes that lie outside the plot
 
 
@@ -63,7 +65,7 @@ class _Scale(NamedTuple):
 
 
 def plots(view: IncidentView) -> list[Plot]:
-    return [_plot(chart, view) for chart in view["charts"] if chart["times"]]
+    return [plot_of(chart, view) for chart in view["charts"] if chart["times"]]
 
 
 def claims_of(top: Candidate, drawn: list[Plot]) -> list[Plot]:
@@ -73,9 +75,17 @@ def claims_of(top: Candidate, drawn: list[Plot]) -> list[Plot]:
     return own or along[:1]
 
 
-def _plot(chart: Chart, view: IncidentView) -> Plot:
+def shows(plot: Plot, name: str | None) -> bool:
+    """Whether it is of the entity's series, or of its calls and no evidence against another."""
+    is_of_its_calls = name in (plot.chart["edge"] or ()) and plot.suspect in (None, name)
+    return plot.chart["service"] == name or is_of_its_calls
+
+
+def plot_of(chart: Chart, view: IncidentView, shift: Evidence | None = None) -> Plot:
+    """It marks the levels of `shift`, or else of the suspect's evidence that it shows."""
     suspects = suspects_of(view["lead"])
     suspect, evidence = _claim(chart, suspects)
+    evidence = shift or evidence
     changes = _changes_for(chart, view, [*suspects[:1], *filter(None, [suspect])])
     onset = view["lead"]["onset"]
     silent = suspect is not None and any(map(is_silence, suspect["evidence"]))
@@ -100,6 +110,9 @@ def _plot(chart: Chart, view: IncidentView) -> Plot:
     moments = [("onset", "onset", onset)] if onset is not None else []
     moments = [(c["kind"], _label(c, chart), began(c)) for c in changes] + moments
     moments.append(("alert", "asked" if is_investigation(view) else "alert", view["opened"]))
+    marks = _marks(moments, x, onset or view["opened"])
+    named = {mark.ts for mark in marks if mark.lane >= 0 and " of " in mark.label}
+    of_others = [c for c in changes if c["services"] and chart["service"] not in c["services"]]
     return Plot(
         chart=chart,
         suspect=suspect["service"] if suspect else None,
@@ -108,7 +121,8 @@ def _plot(chart: Chart, view: IncidentView) -> Plot:
         gaps=[(x(a), round(x(b) - x(a), 2)) for a, b in _gaps(chart["times"], x.start, end)],
         levels=_levels(claimed, [low, min(high, max(values))], y),
         ticks=[(ts, x(ts)) for ts in _tick_times(x) if 4 <= x(ts) <= 96],
-        marks=_marks(moments, x, onset or view["opened"]),
+        marks=marks,
+        unnamed=[change for change in of_others if began(change) not in named],
         cut_off=[v for v in dict.fromkeys((max(values), min(values))) if not -1 <= y(v) <= 101],
     )
 
@@ -136,9 +150,9 @@ def _changes_for(chart: Chart, view: IncidentView, blamed: list[Candidate]) -> l
 
 
 def _label(change: ChangeRef, chart: Chart) -> str:
-    """Its kind, and whose it was if that is not the charted service."""
+    """Its kind, and whose it was if that is not the charted service and the name is short."""
     others = change["services"] if chart["service"] not in change["services"] else []
-    name = f" of {others[0]}" if len(others) == 1 and len(others[0]) <= 14 else ""
+    name = f" of {others[0]}" if len(others) == 1 and len(others[0]) <= _NAME_LETTERS else ""
     return change["kind"] + name
 
 

@@ -24,9 +24,11 @@ from blamerank.consumer.incident_view import (
 )
 from blamerank.consumer.render import cases, leads, prose, wording
 from blamerank.consumer.render.advice import next_steps
+from blamerank.consumer.render.moved import is_whole
 from blamerank.consumer.render.timeline import timeline
 from blamerank.consumer.serve import graph, verdicts
-from blamerank.consumer.serve.charts import claims_of, plots
+from blamerank.consumer.serve.charts import claims_of, plots, shows
+from blamerank.consumer.serve.entities import overview
 from blamerank.consumer.serve.links import QueryLinks
 from blamerank.consumer.serve.listing import STATES, Filters, listing, urgency
 from blamerank.consumer.sources.config import SourcesConfig
@@ -57,7 +59,9 @@ def _printable(value: Any) -> Any:
 
 def _breakable(name: str) -> Markup:
     """A long name wraps between its parts, before it has to wrap inside one."""
-    return Markup("<wbr>").join(re.split(r"(?<=[_./:])(?=\w)", text.printable(name)))
+    return Markup("<wbr>").join(
+        re.split(r"(?<=[_./:@])(?=\w)|(?<=[a-z0-9])(?=[A-Z])", text.printable(name))
+    )
 
 
 def _with_code(line: str) -> Markup:
@@ -75,6 +79,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(breakable=_breakable, as_html=prose.as_html, with_code=_with_code)
+_templates.tests.update(shows=shows)
 _templates.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
@@ -120,10 +125,8 @@ def incident_page(
         steps=next_steps(view),
         path=graph.blamed_path(view),
         case_of=lambda name: cases.case_of(name, view["lead"], facts),
-        moved={
-            *cases.also_moved(view),
-            *(f["entity"] for f in facts if wording.KINDS[f["kind"]].is_sign),
-        },
+        overview=overview(view),
+        is_whole=is_whole(view),
         calls=graph.callees_by_caller(view),
         plots=drawn,
         claims=claims_of(suspects[0], drawn) if suspects else [],

@@ -24,7 +24,7 @@ from blamerank.consumer.incident_view import (
     IncidentView,
     KeptViews,
     VerdictRef,
-    lacks_baseline,
+    may_have_lost_samples,
     summary_of,
     verdict_history,
 )
@@ -158,7 +158,7 @@ class Store:
         self, views: Sequence[IncidentView], verdicts: Mapping[str, VerdictRef]
     ) -> list[str | bytes]:
         """The id, view and summary to store for each change that an engine hands over."""
-        short = [view["id"] for view in views if any(map(lacks_baseline, view["charts"]))]
+        short = [view["id"] for view in views if may_have_lost_samples(view)]
         kept = KeptViews(await self._views([*short, *verdicts]))
         return [
             part

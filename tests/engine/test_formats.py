@@ -114,7 +114,7 @@ def test_outside_text_in_a_prompt_is_quoted_flattened_and_capped(filler):
     world.alert(filler + "s0", 1800, name=filler)
     prompt = leads_of(world.events(), candidates=50)[0]["prompt"]
     assert len(prompt.encode()) <= 1300
-    assert all(re.match(r"Leads to|Alert |\d+\. ", line) for line in prompt.splitlines())
+    assert all(re.match(r"Leads to|Alert |Also |\d+\. ", line) for line in prompt.splitlines())
     assert "\n1. " in prompt
     assert not re.search("[`<\x1b\u202e]", prompt)
 

@@ -30,7 +30,7 @@ def test_any_service_is_explained_by_its_facts_and_their_outcomes():
     assert "Accounts for checkout: error_ratio" in explain(view, "payment")
     assert "100% off: a victim of its dependencies" in explain(view, "cart")
     assert "Something moved in it" in explain(view, "search")
-    assert "None of its metrics moved" in explain(view, "email")
+    assert "No trouble was seen" in explain(view, "email")
     assert "not ruled out by measurement" in explain(view, "shipping")
     with pytest.raises(BlamerankError, match=r"not a known service.*did you mean email"):
         explain(view, "emial")

@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from blamerank.consumer.events import Alert, Condition, Log, Sample
-from blamerank.consumer.render.cases import case_of, lead_facts
+from blamerank.consumer.render.cases import case_of, lead_facts, quoted
 from blamerank.consumer.render.leads import say_evidence
 from blamerank.consumer.render.prompt import prompt_for
 from blamerank.consumer.render.prose import PROSE, as_html
-from blamerank.consumer.render.wording import KINDS, REASONS, say_shift
+from blamerank.consumer.render.wording import KINDS, REASONS, Said, say_shift
 from blamerank.consumer.simulation.shop import leaking_deploy
 from blamerank.consumer.text import format_value
 from blamerank.scoring.facts import FactKind, Reason
@@ -39,9 +39,9 @@ def test_the_demo_tells_a_condition_a_pod_a_shift_a_change_and_a_log_line():
     assert lines[1].startswith('Alert "HighErrorRate" (critical) on frontend. Onset 2023-11-14T')
     assert lines[-1] == 'Runbook: "https://runbooks.example.com/HighErrorRate"'
     assert re.fullmatch(
-        r"1\. payment in shop \(high, 9\d%\): 2 of 3 pods OOMKilled; "
+        r"1\. payment in shop \(high, 9\d%\): 2 of 3 pods OOMKilled from \d\d s after the onset; "
         r"pod payment-\S+ on worker-\d: memory 1\d\d MiB -> 4\d\d MiB \(and 1 more\); "
-        r"error_ratio \S+% -> \S+%; "
+        r"error_ratio \S+% -> \S+% of [\d,]+ calls; "
         r'deploy 9f2c1ab, \d\d s before the onset: "Cache every card lookup in memory"; '
         r'logged 20 new error lines: "java.lang.OutOfMemoryError: Java heap space"; .*'
         r"path payment -> checkout -> frontend",
@@ -87,6 +87,23 @@ def test_the_prompt_names_an_outside_host_and_what_is_not_seen():
     prompt = prompt_for(lead(suspect("api.example.com", entity_kind="host"), coverage=coverage))
     assert "1. api.example.com, an outside host (high, 87%)" in prompt
     assert prompt.endswith("no metrics of db; metrics not understood in job a, b, c and 2 more.")
+
+
+def test_the_prompt_has_no_filler_suspect_and_names_the_check_between_two_rivals():
+    hop = {"caller": "cart", "callee": "db", "supported": True}
+    db = suspect("db", probability=0.5, path=["db", "cart"], hops=[hop])
+    cart, filler = suspect("cart", probability=0.4), suspect("promo", probability=0.01)
+    prompt = prompt_for(lead(db, cart, filler))
+    assert "\n2. cart" in prompt and "promo" not in prompt
+    assert "To decide: if requests to cart that do not reach db are healthy, it is db." in prompt
+    assert "To decide" not in prompt_for(lead(db, filler))
+
+
+def test_a_long_log_line_keeps_its_address_and_its_reason():
+    line = f"order failed at 12:30:45 {'a ' * 50}dial tcp ledger.shop:5433 {'b ' * 50}: refused"
+    assert re.fullmatch(
+        r'x: "order failed.*…ledger.shop:5433….*: refused"', quoted(Said("x", line))
+    )
 
 
 def test_on_a_page_outside_text_can_make_no_tag():
@@ -141,6 +158,8 @@ def test_the_clusters_text_is_quoted_and_capped(filler):
 
     lead = leads_of(map(hostile, leaking_deploy().events()), candidates=50)[0]
     assert lead["prompt"] == prompt_for(lead) and len(lead["prompt"].encode()) <= 1300
-    assert all(re.match(r"Leads to|Alert |Runbook|\d+\. ", s) for s in lead["prompt"].splitlines())
+    assert all(
+        re.match(r"Leads to|Alert |Runbook|Also |\d+\. ", s) for s in lead["prompt"].splitlines()
+    )
     assert "\n1. payment" in lead["prompt"]
     assert not re.search("[`<\x1b\u202e]", lead["prompt"])

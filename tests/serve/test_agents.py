@@ -75,6 +75,7 @@ def test_the_official_client_lists_reads_explains_and_confirms(
             "list_incidents",
             "get_leads",
             "explain_lead",
+            *("what_moved", "get_series", "get_logs", "list_services"),
             "investigate",
             *["record_verdict"] * verdicts,
         }
@@ -89,6 +90,11 @@ def test_the_official_client_lists_reads_explains_and_confirms(
         assert "deploy 41d07e3" in await ask("explain_lead", incident_id=incident, service="search")
         assert "its leads: payment" in await ask("explain_lead", failing=True, service="nobody")
         assert "cart-cache is not a lead" in await ask("explain_lead", service="cart-cache")
+        assert "payment: error_ratio" in await ask("what_moved", incident_id=None, page=None)
+        assert "payment error_ratio: " in await ask("get_series", service="payment", kpi=None)
+        assert "did you mean cart" in await ask("get_series", failing=True, service="crat")
+        assert "no logs are sent" in await ask("get_logs")
+        assert "checkout: moved; calls " in await ask("list_services")
         base = "https://ops.example.com" if transport == "stdio" else running.http
         for tool in ("get_leads", "explain_lead"):
             assert (await ask(tool)).endswith(f"{base}/incidents/{incident}")
@@ -124,6 +130,7 @@ def test_an_agent_investigates_a_past_moment_with_no_redis(tmp_path):
             answer = await ask("investigate", at=at, prometheus=url)
             assert re.search(r"^1\. cart\b.*^PromQL for", answer, re.MULTILINE | re.DOTALL)
             assert "is lead 1" in await ask("explain_lead", incident_id=answer.split()[0])
+            assert "cart call_rate: " in await ask("get_series", service="cart")
             assert "no Redis" in await ask("list_incidents")
 
     with Prometheus(tmp_path, openmetrics("ingress-nginx")) as prometheus:
@@ -163,32 +170,60 @@ def test_the_subscriber_acknowledges_only_after_handling(client, prefix, redis_u
     assert client.xpending(f"{prefix}:leads", "g")["pending"] == 0
 
 
-def test_the_example_agent_prints_or_asks_once_per_incident(client, prefix, redis_url):
-    news, asked = [lead["prompt"] for lead in publish_leads(client, prefix) if lead["news"]], []
+def run_agent(redis_url, prefix, **env):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI")}
+    command = [sys.executable, AGENT, redis_url, "--prefix", prefix, "--once"]
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=clean | env)
 
-    def agent(**env):
-        client.xgroup_destroy(f"{prefix}:leads", "example-agent")
-        clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI")}
-        command = [sys.executable, AGENT, redis_url, "--prefix", prefix, "--once"]
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, env=clean | env
-        ).stdout
+
+def test_without_a_model_the_example_agent_prints_once_per_incident(client, prefix, redis_url):
+    news = [lead["prompt"] for lead in publish_leads(client, prefix) if lead["news"]]
+    printed = run_agent(redis_url, prefix).stdout
+    assert (printed.count("--- inc-"), news[1] in printed) == (2, True)
+
+
+def test_the_example_agent_lets_a_scripted_model_use_the_tools(worker, client, prefix, redis_url):
+    requests = []
+    script = [
+        [("what_moved", "{}")],
+        [("get_series", '{"service": "payment"}'), ("get_logs", "{oops"), ("investigate", "{}")],
+    ]
 
     class Model(BaseHTTPRequestHandler):
+        """It calls tools until it is told not to. Only /v1 answers."""
+
         def do_POST(self):
             request = orjson.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            asked.append((self.path, request["messages"][-1]["content"]))
+            if self.path != "/v1/chat/completions":
+                return self.send_error(503)
+            calls = [
+                {"id": name, "type": "function", "function": {"name": name, "arguments": arguments}}
+                for name, arguments in script[len(requests) == 1]
+            ]
+            requests.append(request)
+            message = (
+                {"content": "It is payment."} if "tool_choice" in request else {"tool_calls": calls}
+            )
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(b'{"choices": [{"message": {"content": "Check the cache."}}]}')
+            return self.wfile.write(orjson.dumps({"choices": [{"message": message}]}))
 
-    printed = agent()
-    assert (printed.count("--- inc-"), news[1] in printed) == (2, True)
-    with HTTPServer(("127.0.0.1", 0), Model) as model:
+    with worker(), HTTPServer(("127.0.0.1", 0), Model) as model:
+        send(client, prefix, [bad_deploy().events()])
+        wait_for(lambda: client.hlen(f"{prefix}:incidents"))
         threading.Thread(target=model.serve_forever, daemon=True).start()
-        answered = agent(
-            OPENAI_BASE_URL=f"http://127.0.0.1:{model.server_port}/v1", OPENAI_MODEL="m"
-        )
+        url = f"http://127.0.0.1:{model.server_port}"
+        done = run_agent(redis_url, prefix, OPENAI_BASE_URL=f"{url}/v1")
+        client.xgroup_destroy(f"{prefix}:leads", "example-agent")
+        failed = run_agent(redis_url, prefix, OPENAI_BASE_URL=url)
         model.shutdown()
-    assert answered.count("Check the cache.") == 2
-    assert asked == [("/v1/chat/completions", prompt) for prompt in news]
+    assert (done.stdout.splitlines()[1:], len(requests)) == (["It is payment."], 7)
+    results = {
+        m["tool_call_id"]: m["content"] for m in requests[2]["messages"] if "tool_call_id" in m
+    }
+    assert "payment: error_ratio" in results["what_moved"]
+    assert "payment error_ratio: " in results["get_series"]
+    assert "must be a JSON object" in results["get_logs"]
+    assert "no such tool" in results["investigate"]
+    assert (failed.returncode, "agent: Server error '503" in failed.stderr) == (1, True)
+    assert client.xpending(f"{prefix}:leads", "example-agent")["pending"]

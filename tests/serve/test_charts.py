@@ -49,6 +49,21 @@ def test_changes_are_marked_by_kind_on_whatever_chart_shows_their_effect():
     assert labels(of_the_caller) == ["config", "deploy of shipping", "onset", "alert"]
 
 
+def test_a_deploy_of_another_service_is_marked_with_its_name_however_long():
+    view = views.long_named()
+    [of_the_entry] = [plot for plot in plots(view) if plot.chart["service"] == "frontend"]
+    assert labels(of_the_entry) == ["deploy", "onset", "alert"]
+    assert f"</time> is of {views.LONG}." in incident_page(view).replace("<wbr>", "")
+
+
+def test_where_it_showed_is_the_series_that_moved():
+    world = views.broken()
+    world.inject("cpu", "search", 9.0, at=1320.0)
+    world.alert("search", 1490.0, "a0", name="Busy")
+    view = views.views_of(world.events())[0]
+    assert [chart["kpi"] for chart in view["charts"] if chart["service"] == "search"] == ["cpu"]
+
+
 def test_a_change_from_before_the_samples_is_marked_at_the_edge():
     change = {"id": "c", "kind": "rollback", "ts": START - 900, "services": ["payment"]}
     mark = plots(SMALL | {"changes": [change]})[0].marks[0]

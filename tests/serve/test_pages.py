@@ -40,7 +40,14 @@ MEASURE = """(html) => {
     const isNew = canvas.querySelector(".gap")?.style.left === "0%" && line.left > plot.left + 9;
     return [Math.abs(after - before), ...(isNew ? [] : [drawn])].map((h) => h / box(canvas).height);
   });
+  const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1
+    && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  const overlaps = all(".canvas").filter((canvas) => canvas.checkVisibility()).some((canvas) => {
+    const labels = all(".mark span", canvas).map(box);
+    return labels.some((a, i) => labels.slice(i + 1).some((b) => meet(a, b)));
+  });
   return {
+    overlaps,
     suspect: names(".first .name", innerHeight),
     route: names(".first .stop", innerHeight),
     graph: names(".path .name", Infinity),
@@ -63,7 +70,7 @@ def assert_claims_can_be_checked(page, named_views):
             page.set_viewport_size(size)
         seen = page.evaluate(MEASURE, rendered[name])
         top = next(iter(suspects_of(named_views[name]["lead"])), None)
-        assert not seen["overflows"], name
+        assert not (seen["overflows"] or seen["overlaps"]), name
         if top is None:
             assert (seen["suspect"], seen["nextSteps"] > 0) == ([], True), name
             continue
@@ -92,6 +99,29 @@ def test_every_shared_incident_shows_its_suspect_path_and_move(page, shared):
     }
     assert len(named_views) >= len(recordings) > 0
     assert_claims_can_be_checked(page, named_views)
+
+
+@pytest.mark.parametrize("size", [PHONE, DESKTOP])
+def test_what_is_no_suspect_opens_to_its_chart_and_unmeasured_is_not_calm(page, size):
+    view = views.with_a_bystander()
+    view |= {"unmeasured": ["cart-cache"], "lead": view["lead"] | {"warnings": ["no samples"]}}
+    page.set_viewport_size(size)
+    page.set_content(incident_page(view))
+    assert "No samples" in page.inner_text(".first .headline + .notice")
+    page.click("#entity-mailer > summary")
+    expect(page.locator("#entity-mailer .chart")).to_contain_text("CPU use mailer")
+    expect(page.locator("#entity-mailer .level.after")).to_be_visible()
+
+    page.click("#calls summary")
+    chips = [
+        page.locator(f"#calls .chip:text-is('{name}')").first for name in ("search", "cart-cache")
+    ]
+    assert [chip.evaluate("e => getComputedStyle(e).borderStyle") for chip in chips] == [
+        "solid",
+        "dashed",
+    ]
+    chips[0].click()
+    expect(page.locator("#state-calm #entity-search .sparks .spark").first).to_be_visible()
 
 
 def test_a_page_shows_pods_conditions_logs_and_links_in_the_readers_zone(page):
@@ -192,7 +222,10 @@ def test_a_report_is_self_contained_has_its_verdict_and_shows_hostile_text_as_te
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "page.html").as_uri())
     assert len(requests) == 1
-    assert (page.locator("a, img, form").count(), page.locator("script").count()) == (0, 1)
+    assert (
+        page.locator("a:not([href^='#']), img, form").count(),
+        page.locator("script").count(),
+    ) == (0, 1)
     assert page.inner_text(".first").count('<script>document.title="x"</script>') >= 3
     assert not {"\x1b", "\u202e"} & set(page.content())
     assert "Confirmed cause: s7" in page.inner_text(".verdict")

@@ -37,6 +37,13 @@ def small():
     return views_of(broken().events())[0]
 
 
+def with_a_bystander():
+    """The CPU of `mailer`, which nothing calls, rises 14-fold with the incident."""
+    world = broken(CALLS | {"mailer": []})
+    world.inject("cpu", "mailer", 13.0, at=1320.0)
+    return views_of(world.events())[0]
+
+
 def large():
     return views_of(broken(layered(60, 6), "s59", "s0").events())[0]
 

@@ -26,6 +26,10 @@ class Reviews:
 
     def on_change(self, change: Change, now: float) -> list[Lead]:
         """A deploy may be reported after its symptoms, so incidents near it are ranked again."""
+        # Those that are no longer ranked still show it: it may be the rollback that ends them.
+        self._announcer.touch(
+            *(i for i in self._state.open.values() if change.began > i.last_alert + FOLLOW_S)
+        )
         near = [
             incident
             for incident in self._state.open.values()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blamerank.consumer.engine.incidents.context import log_lines, series_each, series_table
 from blamerank.consumer.engine.incidents.incident import FOLLOW_S, Incident
 from blamerank.consumer.engine.state import rings
 from blamerank.consumer.engine.state.layout import Layout
@@ -14,11 +15,14 @@ from blamerank.consumer.incident_view import (
     IncidentView,
     suspects_of,
 )
-from blamerank.consumer.leads import REPORTING, ChangeRef, Lead
+from blamerank.consumer.leads import REPORTING, ChangeRef, Fact, Lead
+from blamerank.consumer.render.cases import lead_facts
+from blamerank.consumer.render.moved import ranked
 from blamerank.scoring.compiled import Floats
 from blamerank.scoring.signals import ERRORS, LATENCY
 
-_MAX_CHARTS = 8
+_MAX_CHARTS = 9
+_MAX_OF_SYMPTOM = 2
 _MAX_PODS = 2  # with a chart of their own
 _POINTS = 160  # of a chart; more if it takes more to reach back past the onset
 _SPAN_S = 86400.0
@@ -27,11 +31,19 @@ _MAX_EDGES = 300
 _MAX_NAMES = 1200
 
 
-def view_of(system: System, incident: Incident, now: float | None) -> IncidentView:
+def view_of(system: System, incident: Incident, now: float | None, views: int = 1) -> IncidentView:
+    """`views` is how many are made at once."""
     lead = incident.lead
     end = max(lead["ts"], min(now or 0.0, incident.last_alert + FOLLOW_S))
     layout = system.layout
     near = {*lead["symptoms"], *(n for c in lead["candidates"] for n in (c["service"], *c["path"]))}
+    finding, onset = incident.finding, min(lead["onset"] or incident.opened, end)
+    facts = [*lead_facts(lead), *finding.others]
+    logs, log_count = log_lines(system, onset, end)
+    # The change that ended it may come long after the last alert.
+    changes = system.recent_changes(
+        incident.began, max(end, incident.closed or (now or end) + FOLLOW_S)
+    )
     return IncidentView(
         schema=VIEW_SCHEMA,
         id=incident.id,
@@ -45,12 +57,12 @@ def view_of(system: System, incident: Incident, now: float | None) -> IncidentVi
         first_ranking=incident.first_ranking,
         top_leads=incident.top_leads,
         verdict=system.history.verdicts.get(incident.id),
-        changes=_nearest_changes(system.recent_changes(incident.began, end), near),
+        changes=_nearest_changes(changes, near),
         edges=_nearest_edges(layout, near),
-        charts=_charts(system, lead, end),
+        charts=_charts(system, lead, facts, end),
         alert=incident.subject.text,
-        facts=incident.finding.others,
-        also_moved=incident.finding.also_moved,
+        facts=finding.others,
+        also_moved=finding.also_moved,
         title=incident.title,
         severity=incident.severity,
         close_reason=incident.close_reason,
@@ -58,6 +70,12 @@ def view_of(system: System, incident: Incident, now: float | None) -> IncidentVi
         edge_count=len(layout.pairs),
         service_count=len(layout.names),
         unmeasured=_unmeasured(layout),
+        series=series_table(
+            system, facts, sorted(near), onset, end, finding.step_s, series_each(views)
+        ),
+        series_count=len(layout.keys),
+        logs=logs,
+        log_count=log_count,
     )
 
 
@@ -86,7 +104,7 @@ def _unmeasured(layout: Layout) -> list[str]:
     return [layout.names[service] for service in np.flatnonzero(series == 0).tolist()]
 
 
-def _charts(system: System, lead: Lead, end: float) -> list[Chart]:
+def _charts(system: System, lead: Lead, facts: list[Fact], end: float) -> list[Chart]:
     """The series behind the first suspects' evidence, then the symptom's own.
 
     A chart is empty once its samples have left the windows; readers then keep the earlier ones.
@@ -107,9 +125,18 @@ def _charts(system: System, lead: Lead, end: float) -> list[Chart]:
             caller, service = evidence.get("edge", ["", candidate["service"]])
             for key in _keys_showing(system, SeriesKey(service, caller, evidence["kpi"])):
                 onsets.setdefault(key, evidence["onset"])
-    for key in system.layout.own_keys(lead["symptom"] or ""):
-        if system.windows.kind_of(key.kpi) in (ERRORS, LATENCY):
-            onsets.setdefault(key, lead["onset"] or lead["ts"])
+    # Of the symptom's own series, those that moved; if none did, those of its requests.
+    own = system.layout.own_keys(lead["symptom"] or "")
+    moved = [
+        key
+        for fact in ranked(fact for fact in facts if fact["entity"] == lead["symptom"])
+        if (shift := fact.get("shift"))
+        for caller, service in [shift.get("edge", ["", fact["entity"]])]
+        for key in _keys_showing(system, SeriesKey(service, caller, shift["kpi"]))
+    ]
+    of_requests = [key for key in own if system.windows.kind_of(key.kpi) in (ERRORS, LATENCY)]
+    for key in moved[:_MAX_OF_SYMPTOM] or of_requests[:_MAX_OF_SYMPTOM]:
+        onsets.setdefault(key, lead["onset"] or lead["ts"])
 
     rows = system.windows.rows
     for key, onset in list(onsets.items())[: _MAX_CHARTS - len(charts)]:

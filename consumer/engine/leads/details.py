@@ -1,5 +1,6 @@
 """What each kind of fact observed, by name and in the output format. A new kind is one method."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from blamerank.consumer.engine.state.cluster_view import ClusterView
 from blamerank.consumer.engine.state.system import Snapshot
+from blamerank.consumer.engine.state.windows import SeriesKey
 from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.leads import REPORTING, ConditionRef, Evidence, InstanceRef, LogRef
 from blamerank.scoring.cluster_input import INSTANCES
 from blamerank.scoring.facts import NONE, FactKind, Facts
-from blamerank.scoring.signals import LIMIT_SUFFIX
+from blamerank.scoring.signals import ERRORS, LIMIT_SUFFIX, RATE, SIGNALS
 
 _MAX_SHIFTS = 3  # of one instance
 _MAX_NAMED_PODS = 50  # of one condition
@@ -60,7 +62,22 @@ class Details:
             shift["intermittent"] = True
         if (limits := snapshot.inputs.limits) is not None and limits[facts.source[row]] > 0.0:
             shift["limit"] = _rounded(limits[facts.source[row]])
+        if key.kpi == SIGNALS[ERRORS].kpi and (calls := self._calls(key, facts.onset[row])):
+            shift["calls"] = calls
         return {"shift": shift}
+
+    def _calls(self, key: SeriesKey, onset: float) -> int:
+        """To two digits, from the call rate measured beside a series; 0 if there is none."""
+        keys, series = self._snapshot.layout.keys, self._snapshot.inputs.series
+        place = bisect_left(keys, rate := key._replace(kpi=SIGNALS[RATE].kpi))
+        if keys[place : place + 1] != [rate]:
+            return 0
+        samples = slice(series.starts[place], series.starts[place + 1])
+        times, rates = series.times[samples], series.values[samples]
+        # Each sample is the rate since the one before it.
+        first = max(int(times.searchsorted(onset)), 1)
+        calls = float(rates[first:] @ (times[first:] - times[first - 1 : -1]))
+        return round(float(f"{min(max(calls, 0.0), 1e15):.2g}"))
 
     def _gap(self, rows: list[int]) -> Fields:
         return {"shift": self._evidence(REPORTING, 1.0, 0.0, self._facts.onset[rows[0]])}

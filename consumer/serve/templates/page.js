@@ -67,6 +67,12 @@ async function refresh() {
 const update = () => refresh().then(localise);
 setInterval(update, REFRESH_MS);
 document.addEventListener("visibilitychange", update);
+// A link to an entity opens it, and the group that it is in.
+function reveal(hash) {
+  const target = hash && document.getElementById(decodeURIComponent(hash.slice(1)));
+  for (let fold = target; fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}
+document.addEventListener("click", ({ target }) => reveal(target.closest("a.chip")?.hash));
 // A time that is typed into a form is in the reader's zone.
 document.addEventListener("submit", ({ target }) => {
   const typed = [...target.querySelectorAll("[type=datetime-local]")].find((input) => input.value);
