@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 from blamerank.consumer.events import Event
 
 MAX_SERVICES = 5_000
+MAX_NODES = 1_000  # beyond the services, so that a known service can always move
 MAX_SERIES = 50_000
 MAX_EDGES = 20_000
 MAX_SOURCES = 64
 MAX_OPEN_INCIDENTS = 500
 
 # Past these, the oldest is forgotten and nothing is refused.
+MAX_DEPARTED = 500  # entities that have been silent for an hour
 MAX_CHANGES = 5_000
 MAX_ADDRESSES = 50_000
 MAX_ALERT_IDS = 50_000

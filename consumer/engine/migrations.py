@@ -6,6 +6,7 @@ today's records cannot change how an old checkpoint is read. The result is check
 
 from collections.abc import Callable
 from typing import Any
+from unicodedata import normalize
 
 import orjson
 
@@ -17,7 +18,21 @@ Json = Any
 
 def upgrade(document: bytes, version: int) -> bytes:
     """The document in the newest format."""
-    return orjson.dumps(_STEPS[version](orjson.loads(document))) if version in _STEPS else document
+    if version not in _STEPS:
+        return document
+    return _with_composed_names(_STEPS[version](orjson.loads(document)))
+
+
+def _with_composed_names(document: Json) -> bytes:
+    """Events now spell names in Unicode's form NFC. Under another, a service would fall silent."""
+    system, data = document["live"]["system"], orjson.dumps(document)
+    names = {name for key in system["series"] for name in key}
+    names.update((system.get("cluster") or {}).get("names", ()))
+    for name in sorted(names):
+        if (composed := normalize("NFC", name)) not in names:  # two records cannot be merged
+            names.add(composed)
+            data = data.replace(orjson.dumps(name), orjson.dumps(composed))
+    return data
 
 
 def _from_1(system: Json) -> Json:

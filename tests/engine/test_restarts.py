@@ -1,6 +1,7 @@
 """Whatever events were accepted, a checkpoint loads, and the engine goes on as if it had run on."""
 
 import json
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,6 +54,17 @@ def test_a_restart_after_any_events_changes_no_lead(before, after):
     restored = checkpoint.load(checkpoint.dump(engine))
     expected = list(map(dump_lead, leads_of(later, engine)))
     assert list(map(dump_lead, leads_of(later, restored))) == expected
+
+
+def test_a_name_that_an_earlier_release_stored_in_another_unicode_form_goes_on():
+    data = (Path(__file__).parents[1] / "stored/checkpoint-2.bin").read_bytes()
+    body = zlib.decompress(data[checkpoint.HEADER_BYTES :])
+    end = 8 + int.from_bytes(body[:8])
+    document = body[8:end].replace(b'"db"', '"cafe\u0301"'.encode())
+    packed = zlib.compress(len(document).to_bytes(8) + document + body[end:])
+    header = data[: checkpoint.HEADER_BYTES - 4] + zlib.crc32(packed).to_bytes(4)
+    services = checkpoint.load(header + packed).system.known.services
+    assert "caf\xe9" in services and "cafe\u0301" not in services
 
 
 def test_a_checkpoint_that_nan_spoilt_in_release_2_opens():

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from blamerank.consumer.engine.limits import DEPARTED_AFTER_S, MAX_SERVICES, LimitError
+from blamerank.consumer.engine.limits import DEPARTED_AFTER_S, MAX_NODES, MAX_SERVICES, LimitError
 from blamerank.consumer.engine.state import conditions, instances
 from blamerank.consumer.engine.state.conditions import ConditionLog, SavedConditions
 from blamerank.consumer.engine.state.instances import Instances, SavedInstances
@@ -131,9 +131,11 @@ class Cluster:
         self._evict_pods(now - instances.KEPT_S)
         self.conditions.evict(now - conditions.KEPT_S, horizon)
         self.logs.evict(now)
-        for name in [name for name, ts in self.names.items() if ts < now - DEPARTED_AFTER_S]:
-            del self.names[name]
-            self.version += 1
+        self.forget([name for name, ts in self.names.items() if ts < now - DEPARTED_AFTER_S])
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.version += self.names.pop(name, None) is not None
 
     def forget_after(self, ts: float) -> None:
         """The clock jumped back. Pods' records run forwards only, so they start afresh."""
@@ -171,7 +173,7 @@ class Cluster:
     def _name(self, name: str, ts: float) -> None:
         seen = self.names.get(name)
         if seen is None:
-            if len(self.names) >= MAX_SERVICES:
+            if len(self.names) >= MAX_SERVICES + MAX_NODES * is_node(name):
                 raise LimitError(f"over the limit of {MAX_SERVICES:,} services and nodes")
             self.version += 1
         if seen is None or ts > seen:

@@ -29,7 +29,7 @@ class Bins:
         self.newest = np.zeros(0, np.int64)
         self.totals = np.zeros((0, bins), dtype)
 
-    def add(self, row: int, ts: float, count: int) -> None:
+    def add(self, row: int, ts: float, count: float) -> None:
         number, totals = int(ts // self.width_s), self.totals[row]
         age = self.newest.item(row) - number
         if age < 0:
@@ -66,7 +66,7 @@ class LogCounts:
             bins.newest = np.pad(bins.newest, (0, rows))
             bins.totals = np.pad(bins.totals, ((0, rows), (0, 0)))
 
-    def add(self, row: int, ts: float, count: int) -> None:
+    def add(self, row: int, ts: float, count: float) -> None:
         self.fine.add(row, ts, count)
         self.coarse.add(row, ts, count)
 

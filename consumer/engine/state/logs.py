@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from blamerank.consumer.engine.limits import MAX_SERVICES, capped
+from blamerank.consumer.engine.state.forgotten import Forgotten, key_of
 from blamerank.consumer.engine.state.log_counts import FINE_S, KEPT_S, LogCounts, SavedBins
 from blamerank.consumer.events import Log
 from blamerank.consumer.identity.known import Known
@@ -24,6 +25,9 @@ MAX_PODS = 8  # of one template
 # than this many: a crawler names a new host in every line.
 _ROOM_FOR_STRANGERS = MAX_TEMPLATES_PER_SERVICE // 2
 _RARE_LINES = 3
+# A service that logged for less than this, and has since been silent that long, was a job.
+_SHORT_LIFE_S, _GONE_S = 3600.0, 600.0
+_JOBS_KEPT = 50  # so few are not what fills the store, and may be quiet services
 _POD_HALF_LIFE_S = 300.0
 _GROWTH_ROWS = 500
 _NOBODY = Known()
@@ -77,6 +81,7 @@ class SavedLogs(msgspec.Struct):
     watched: dict[str, tuple[float, float]]
     fine: SavedBins
     coarse: SavedBins
+    forgotten: Forgotten = msgspec.field(default_factory=Forgotten)
 
 
 _Names = tuple[str, ...]
@@ -89,6 +94,7 @@ class LogStore:
         self.templates: list[Template] = []  # by row
         self.watched: dict[str, tuple[float, float]] = {}  # each service's first and last line
         self._counts = LogCounts()
+        self._forgotten = saved.forgotten if saved else Forgotten()
         self._groups: dict[str, dict[_Group, list[Template]]] = {}
         self._by_key: dict[_Key, Template] = {}
         self._sizes: dict[str, int] = {}
@@ -104,7 +110,7 @@ class LogStore:
         """For a checkpoint. Encode it before the store next changes."""
         rows, counts = len(self.templates), self._counts
         fine, coarse = counts.fine.save(rows), counts.coarse.save(rows)
-        return SavedLogs(self.templates, self.watched, fine, coarse)
+        return SavedLogs(self.templates, self.watched, fine, coarse, self._forgotten)
 
     def add(self, log: Log, known: Known = _NOBODY) -> Template | None:
         """Count a line, unless it is mere information."""
@@ -153,12 +159,14 @@ class LogStore:
             self._remove(template)
         for service in [s for s, (_, last) in self.watched.items() if last < now - KEPT_S]:
             del self.watched[service]
+        self._forgotten.evict(now)
 
     def _watch(self, service: str, ts: float) -> None:
         span = self.watched.get(service)
         if span is None:
             if len(self.watched) >= MAX_SERVICES:
-                self._forget_quiet_services()
+                for quiet in sorted(self.watched, key=self._standing)[: MAX_SERVICES // 10]:
+                    self._forget_service(quiet)
             self.watched[service] = (ts, ts)
         elif ts > span[1]:
             self.watched[service] = (span[0], ts)
@@ -166,12 +174,20 @@ class LogStore:
             self.watched[service] = (ts, span[1])
             self._columns[3, [template.row for template in self.of(service)]] = ts
 
-    def _forget_quiet_services(self) -> None:
-        quietest = sorted(self.watched, key=lambda service: self.watched[service][1])
-        for service in quietest[: MAX_SERVICES // 10]:
-            for template in self.of(service):
-                self._remove(template)
-            del self.watched[service]
+    def _standing(self, service: str) -> tuple[bool, float]:
+        """Whether it is long-lived, and its last line. The least gives way first."""
+        first, last = self.watched[service]
+        return last - first >= _SHORT_LIFE_S, last
+
+    def _forget_service(self, service: str) -> None:
+        for template in self.of(service):
+            self._forget(template)
+        del self.watched[service]
+
+    def _forget(self, template: Template) -> None:
+        key = key_of(template.service, template.level, shape_of(template.example).text)
+        self._forgotten.keep(key, template.first_seen, self._counts, template.row)
+        self._remove(template)
 
     def _template_for(self, log: Log, level: Level, text: str, known: Known) -> Template:
         shape = shape_of(text)
@@ -187,12 +203,15 @@ class LogStore:
             found = self._nearest(group, shape.text, hosts, mentions)
         if found is not None:
             return found
-        self._make_room(log.service)
+        self._make_room(log.service, log.ts)
         service, row = sys.intern(log.service), len(self.templates)
         template = Template(
             service, shape.text, level, origin, hosts, mentions, "", log.ts, log.ts, row
         )
         self._insert(template)
+        key = key_of(service, level, shape.text)
+        if (first_seen := self._forgotten.restore(key, self._counts, row)) is not None:
+            template.first_seen = self._columns[1, row] = min(first_seen, log.ts)
         return template
 
     def _nearest(
@@ -216,8 +235,13 @@ class LogStore:
             self._by_key[_key(best)] = best
         return best
 
-    def _make_room(self, service: str) -> None:
-        """Rare templates go first: a chronic one that was forgotten would come back as new."""
+    def _make_room(self, service: str, now: float) -> None:
+        """Finished jobs give way first, then the rare templates of the service with most."""
+        if len(self.templates) >= MAX_TEMPLATES:
+            jobs = [name for name in self._sizes if self._standing(name) < (False, now - _GONE_S)]
+            for job in sorted(jobs, key=lambda job: (self._standing(job), job))[:-_JOBS_KEPT]:
+                if len(self.templates) > MAX_TEMPLATES - MAX_TEMPLATES // 10:
+                    self._forget_service(job)
         if self._sizes.get(service, 0) < MAX_TEMPLATES_PER_SERVICE:
             if len(self.templates) < MAX_TEMPLATES:
                 return
@@ -225,7 +249,7 @@ class LogStore:
             service = min(name for name, size in self._sizes.items() if size == most)
         ranked = sorted(self.of(service), key=_worth)
         for template in ranked[: 1 + len(ranked) // 10]:
-            self._remove(template)
+            self._forget(template)
 
     def _insert(self, template: Template) -> None:
         if template.row == self._columns.shape[1]:

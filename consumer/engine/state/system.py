@@ -15,7 +15,7 @@ from blamerank.consumer.engine.limits import (
     LimitError,
     capped,
 )
-from blamerank.consumer.engine.state import rings
+from blamerank.consumer.engine.state import departed, rings
 from blamerank.consumer.engine.state.changes import ChangeLog
 from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.cluster_view import ClusterView, view_of
@@ -181,6 +181,10 @@ class System:
         self.topology.evict(now - DEPARTED_AFTER_S, horizon)
         self.changes.evict(now)
         self.cluster.evict(now, horizon)
+        if names := departed.surplus(self.windows, self.topology, self.cluster, now):
+            self.windows.evict(0.0, names)
+            self.topology.evict(0.0, horizon, names)
+            self.cluster.forget(names)
 
     def forget_after(self, ts: float) -> None:
         """Drop what was observed later than `ts`. Called when the clock jumps back."""

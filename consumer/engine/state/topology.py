@@ -1,5 +1,7 @@
 """The call graph. Declared edges stay; observed ones age out."""
 
+from collections.abc import Container
+
 import msgspec
 
 from blamerank.consumer.engine.limits import MAX_EDGES, LimitError
@@ -42,9 +44,13 @@ class Topology(msgspec.Struct):
             self.reads.add(pair)
             self.version += 1
 
-    def evict(self, before: float, after: float) -> None:
-        """Forget the observed edges last seen outside this span."""
-        kept = {pair: ts for pair, ts in self.last_seen.items() if before <= ts <= after}
+    def evict(self, before: float, after: float, names: Container[str] = ()) -> None:
+        """Forget the observed edges last seen outside this span, and those of these entities."""
+        kept = {
+            (caller, callee): ts
+            for (caller, callee), ts in self.last_seen.items()
+            if before <= ts <= after and caller not in names and callee not in names
+        }
         self.version += len(kept) != len(self.last_seen)
         self.last_seen = kept
         if self.reads:

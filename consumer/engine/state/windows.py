@@ -1,6 +1,6 @@
 """Rolling windows: which series lives in which ring, and buffered writes to them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -112,11 +112,13 @@ class Windows:
         )
         self._stamps, self._sizes, self._targets, self._values = [], [], [], []
 
-    def evict(self, before: float) -> None:
-        """Free the series that have had no sample since `before`."""
+    def evict(self, before: float, names: Container[str] = ()) -> None:
+        """Free the series that have had no sample since `before`, and all of these entities'."""
         departed = rings.latest(self.rings) < before
-        for key in [key for key, row in self.rows.items() if departed[row]]:
-            row = self.rows.pop(key)
+        for key, row in list(self.rows.items()):
+            if not (departed[row] or key.service in names or key.caller in names):
+                continue
+            del self.rows[key]
             for array in self._rings:
                 array[row] = 0
             self._free.append(row)
