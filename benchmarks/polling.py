@@ -1,11 +1,11 @@
-"""One poll of a real Prometheus that holds 1,000 services and 3,000 pods behind Istio."""
+"""One poll of a real Prometheus that holds 1,000 services: behind Istio, and as plain targets."""
 
 import asyncio
 import random
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from pathlib import Path
 from statistics import median
@@ -19,7 +19,7 @@ from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
 from blamerank.consumer.streams.private import free_port
 
-SERVICES, REPLICAS, CALLEES, NODES = 1000, 3, 3, 100
+SERVICES, REPLICAS, CALLEES, ROUTES, NODES = 1000, 3, 3, 5, 100
 INTERVAL_S, SPAN_S, POLLS = 30, 420, 6
 END = int(time.time()) // 7200 * 7200 - 600  # late in one of Prometheus's two-hour blocks
 Series = tuple[str, str, float, bool]  # metric, labels, value, and whether it counts up by that
@@ -39,6 +39,29 @@ def _requests(caller: int, callee: int, reporter: str, pod: str) -> Iterator[Ser
         yield f"{timer}_bucket", f'{labels},le="{bound}"', 10 * share, True
 
 
+def _process(target: str) -> Iterator[Series]:
+    yield "up", target, 1, False
+    yield "process_cpu_seconds_total", target, 0.2, True
+    for name, value in (("resident_memory_bytes", 2e8), ("open_fds", 30), ("max_fds", 1024)):
+        yield f"process_{name}", target, value, False
+    yield "process_start_time_seconds", target, 1e9, False
+
+
+def _targets() -> Iterator[Series]:
+    timer = "http_request_duration_seconds"
+    for service in range(SERVICES):
+        for replica in range(REPLICAS):
+            target = f'job="s{service}x",instance="s{service}x-{replica}:80"'
+            yield from _process(target)
+            yield "app_build_info", f'{target},version="1.0"', 1, False
+            for route in range(ROUTES):
+                labels = f'{target},route="/r{route}",code="200"'
+                yield f"{timer}_count", labels, 10, True
+                yield f"{timer}_sum", labels, 0.2, True
+                for bound, share in (("0.01", 0.2), ("0.025", 0.7), ("0.1", 0.98), ("+Inf", 1.0)):
+                    yield f"{timer}_bucket", f'{labels},le="{bound}"', 10 * share, True
+
+
 def _cluster() -> Iterator[Series]:
     for service in range(SERVICES):
         where, replicaset = f'namespace="n{service % 20}"', f"s{service}-7d4b9c6f5"
@@ -52,6 +75,7 @@ def _cluster() -> Iterator[Series]:
             for hop in range(1, CALLEES + 1):
                 yield from _requests(service, (service + 7 * hop) % SERVICES, "source", pod)
                 yield from _requests((service - 7 * hop) % SERVICES, service, "destination", pod)
+            yield from _process(f'{own},job="pods",instance="{pod}:80"')
             yield "container_cpu_usage_seconds_total", container, 0.2, True
             yield "container_memory_working_set_bytes", container, 2e8, False
             yield "container_cpu_cfs_periods_total", container, 10, True
@@ -77,11 +101,11 @@ def _cluster() -> Iterator[Series]:
 
 
 @contextmanager
-def _prometheus(folder: Path) -> Iterator[tuple[str, int]]:
+def _prometheus(folder: Path, system: Iterable[Series]) -> Iterator[tuple[str, int]]:
     """Its URL, and the number of series in it."""
     noise, series = random.Random(0), 0
     with (folder / "in.txt").open("w") as text:
-        for metric, labels, value, counts in _cluster():
+        for metric, labels, value, counts in system:
             series, rate = series + 1, value * noise.uniform(0.99, 1.01)
             text.writelines(
                 f"{metric}{{{labels}}} {rate * age if counts else value:.9g} {END - SPAN_S + age}\n"
@@ -136,8 +160,15 @@ def main() -> None:
     if not (shutil.which("prometheus") and shutil.which("promtool")):
         print("Skipped: it needs `prometheus` and `promtool`.")
         return
-    with TemporaryDirectory() as folder, _prometheus(Path(folder)) as (url, series):
-        print(f"{SERVICES:,} services, {SERVICES * REPLICAS:,} pods, {series:,} series, 15 s step")
+    _measure("Kubernetes and Istio", _cluster())
+    _measure("plain targets", _targets())
+
+
+def _measure(title: str, system: Iterable[Series]) -> None:
+    with TemporaryDirectory() as folder, _prometheus(Path(folder), system) as (url, series):
+        print(
+            f"{title}: {SERVICES:,} services of {REPLICAS} replicas, {series:,} series, 15 s step"
+        )
         first, *later = asyncio.run(_polls(url))
     usual = tuple(map(median, zip(*later, strict=True)))
     for name, figures in (("the first poll", first), ("a later poll, median", usual)):

@@ -20,6 +20,8 @@ from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.configured import static_topology
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.logs.loki import fetch_logs
+from blamerank.consumer.sources.metrics.api import Batch
+from blamerank.consumer.sources.metrics.firing import firing_alerts
 from blamerank.consumer.sources.metrics.poller import NOTHING_TO_READ, PrometheusSource
 from blamerank.consumer.sources.metrics.survey import Check, survey, why_nothing
 from blamerank.consumer.sources.polling import BACKFILLING
@@ -84,6 +86,7 @@ async def investigate(
     async with aclosing(PrometheusSource(sources.prometheus, names)) as prometheus:
         try:
             await _read_metrics(run, prometheus, at, progress)
+            await _read_alerts(run, prometheus, names, at)
         except SourceError as error:
             url = prometheus.api.client.base_url.copy_with(userinfo=b"")
             raise BlamerankError(f"cannot read {url}: {error}") from None
@@ -117,26 +120,27 @@ async def _read_metrics(
 ) -> None:
     span_s, since, behind, any_events = max(source.config.backfill_s, 1), 0.0, True, False
     warnings: dict[str, None] = {}
-    homes: dict[str, str] = {}
+    told, partial = SourceStatus(at, source.name, "up", homes={}), False
     while behind:
         progress("Reading metrics", max(0.0, 1.0 - (at - since) / span_s))
         # A poll leaves the last second for samples to arrive in.
         poll = await source.poll(since, at + 1.0)
-        if poll.homes and poll.homes != homes:  # a log line's namespace is matched against these
-            homes = poll.homes
-            await run.apply([SourceStatus(at, source.name, "up", homes=homes)])
+        status = poll.with_news(SourceStatus(at, source.name, "up", homes=dict(poll.homes or {})))
+        if status != told:  # log lines are matched against these names
+            await run.apply([told := status])
         logs = []
         while run.logs and (run.logs[0].ts <= poll.until or not poll.behind):
             logs.append(run.logs.popleft())
         await run.apply(heapq.merge(poll.events, logs, key=lambda event: event.ts))
         warnings |= dict.fromkeys(poll.warnings)
+        partial = partial or poll.partial
         since, behind, any_events = poll.until, poll.behind, any_events or bool(poll.events)
     warnings.pop(BACKFILLING, None)
     run.checks += survey(source)
     if not any_events:
         if poll.problem not in ("", NOTHING_TO_READ):
             raise SourceError(poll.problem)
-        if source.catalogue.metrics or warnings:
+        if source.catalogue.metrics - {"up"} or warnings:
             causes = [*warnings, *(it.finding for it in run.checks if it.level != "ok")]
             raise BlamerankError(
                 f"Prometheus gave no samples: {causes[0] if causes else 'no rates'}"
@@ -145,7 +149,18 @@ async def _read_metrics(
         raise BlamerankError(f"Prometheus {finding}; {fix}")
     if (newest := run.engine.clock.now) and at - newest > _STALE_S:
         warnings[f"its samples end {format_duration(at - newest)} before this time"] = None
-    await run.apply([SourceStatus(at, source.name, "up", warnings=tuple(warnings) or None)])
+    whole = source.last._replace(homes=None, warnings=tuple(warnings), partial=partial)
+    await run.apply([whole.status(source.name, at)])
+
+
+async def _read_alerts(run: _Run, source: PrometheusSource, names: Names, at: float) -> None:
+    batch, config = Batch(source.api), source.config
+    alerts = await firing_alerts(batch, names, at, config.backfill_s, config.step_s)
+    await run.apply(alerts)
+    for why in batch.failures.values():
+        run.checks.append(Check("warning", "alerts", f"the firing alerts cannot be read: {why}"))
+    if firing := sorted({flatten(alert.name, 60) for alert in alerts}):
+        run.checks.append(Check("ok", "alerts", f"firing: {', '.join(firing[:_NAMES_SHOWN])}"))
 
 
 def _symptom(run: _Run, name: str) -> str:

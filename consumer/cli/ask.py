@@ -66,6 +66,8 @@ def command(
     for path in filter(None, (report, save)):
         if path.is_dir() or not path.parent.is_dir():
             raise BlamerankError(f"cannot write {path}: it is a folder, or its folder is missing")
+    if report and save and report.resolve() == save.resolve():
+        raise BlamerankError(f"--report and --save both name {save}: give each its own file")
     if sources.prometheus:
         note(f"Looking at {datetime.fromtimestamp(moment).astimezone():%a %Y-%m-%d %H:%M:%S %Z}")
         ensure_compiled(settings.profile)

@@ -18,6 +18,7 @@ from blamerank.consumer.serve.checks import (
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.configured import polled_sources
+from blamerank.consumer.sources.metrics.custom import OWN_QUERY
 from blamerank.consumer.sources.metrics.poller import NOTHING_TO_READ, QUERY_FAILS, PrometheusSource
 from blamerank.consumer.sources.metrics.survey import Check, survey, why_nothing
 from blamerank.consumer.sources.polling import BACKFILLING, Source
@@ -87,6 +88,9 @@ async def _poll_once(source: Source) -> list[Check]:
         if warning.startswith(QUERY_FAILS):
             fix = "check `prometheus.queries`, `prometheus.timeout_s` and the server's limits"
             checks.append(Check("problem", source.name, warning, fix))
+        elif warning.startswith(OWN_QUERY):
+            fix = "run it in Prometheus, and compare its labels with `prometheus.queries`"
+            checks.append(Check("warning", source.name, warning, fix))
         elif warning != BACKFILLING:
             checks.append(Check("warning", source.name, warning))
     return checks

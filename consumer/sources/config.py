@@ -8,8 +8,10 @@ from blamerank.consumer.identity.aliases import NamesConfig
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.server_config import ServerConfig
 from blamerank.consumer.validation import Url
+from blamerank.scoring.signals import Role
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
+Label = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 
 
 class _Section(BaseModel):
@@ -39,6 +41,9 @@ class QueryConfig(_Section):
     query: str
     service_label: str = "service"
     caller_label: str | None = None
+    instance_label: str | None = None
+    role: Role | None = None  # default: what its name suggests
+    unit: Annotated[str, Field(max_length=32)] | None = None
 
 
 class PrometheusConfig(ServerConfig):
@@ -46,6 +51,7 @@ class PrometheusConfig(ServerConfig):
     rate_window_s: int | None = Field(default=None, ge=1)  # at least; it grows with the interval
     backfill_s: int = Field(default=7200, ge=0, le=86400)
     latency_unit: Literal["s", "ms"] = "s"
+    match: dict[Label, str] = Field(default={})  # labels that every series must have
     queries: tuple[QueryConfig, ...] = ()
 
 

@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from blamerank.consumer.errors import SourceError
-from blamerank.consumer.events import Event, SourceStatus
+from blamerank.consumer.events import EntityKind, Event, KpiMeaning, SourceStatus
 
 _log = structlog.get_logger()
 _RETRY_S = 5.0
@@ -27,6 +27,29 @@ class Poll(NamedTuple):
     edges: tuple[tuple[str, str], ...] | None = None
     homes: dict[str, str] | None = None
     warnings: tuple[str, ...] = ()  # what it lacks, although it is up
+    partial: bool = False
+    unread: tuple[str, ...] = ()
+    # What is new about its entities and KPIs.
+    kinds: dict[str, EntityKind] | None = None
+    addresses: dict[str, str] | None = None
+    kpis: dict[str, KpiMeaning] | None = None
+
+    def status(self, name: str, ts: float) -> SourceStatus:
+        """Without what is new, so that it is the same from poll to poll."""
+        return SourceStatus(
+            ts,
+            name,
+            "down" if self.problem else "up",
+            self.problem or None,
+            self.edges,
+            dict(self.homes) if self.homes else None,
+            self.warnings or None,
+            unread=self.unread or None,
+            partial=self.partial,
+        )
+
+    def with_news(self, status: SourceStatus) -> SourceStatus:
+        return replace(status, kinds=self.kinds, addresses=self.addresses, kpis=self.kpis)
 
 
 class Source(Protocol):
@@ -59,19 +82,16 @@ async def keep_polling(
         except Exception as error:  # whatever a source answers, alerts must still get leads
             problem = str(error) if isinstance(error, SourceError) else f"bad answer: {error!r}"
             poll, wait_s = Poll([], since, problem=problem), min(wait_s, _RETRY_S)
-        state = SourceStatus(0.0, source.name, "up", None, poll.edges, poll.homes or None)
-        state = replace(state, warnings=poll.warnings or None)
-        if poll.problem:
-            state = replace(state, status="down", detail=poll.problem)
+        state = poll.status(source.name, 0.0)
         if reported is None or not polled or state.detail != reported.detail:
             say = _log.warning if poll.problem else _log.info
             say(f"source is {state.status}", source=source.name, detail=state.detail)
-        news = [] if state == reported else [replace(state, ts=now)]
+        whole = poll.with_news(state)
+        news = [] if whole == reported else [replace(whole, ts=now)]
         if news or poll.events:
             # The end of a backfill is announced after its samples, so that they are there by then.
-            await publish(
-                [*news, *poll.events] if poll.behind else [*poll.events, *news], poll.until
-            )
+            first = poll.behind or poll.partial
+            await publish([*news, *poll.events] if first else [*poll.events, *news], poll.until)
         reported, since, polled = state, poll.until, True
         if not poll.behind:
             # Wake just after the next step's samples can be had.

@@ -31,7 +31,7 @@ UNREADABLE_AT = end_of("bad node")
 @pytest.fixture(scope="module")
 def quick(tmp_path_factory):
     unreadable = Written(UNREADABLE_AT)
-    unreadable.counter("shop_http_requests_total", 5)
+    unreadable.counter("shop_orders_total", 5)
     texts = [*map(openmetrics, QUICK), str(unreadable)]
     with Prometheus(tmp_path_factory.mktemp("quick"), *texts) as server:
         yield server.url
@@ -146,7 +146,7 @@ def test_each_way_to_get_no_answer_names_its_cause(quick):
     end = end_of("ingress-nginx")
     for cause, arguments in {
         "did you mean cart": (quick, end, "kart"),
-        "such as shop_http_requests_total": (quick, UNREADABLE_AT),
+        "such as shop_orders_total": (quick, UNREADABLE_AT),
         "no scrape targets either": (quick, end - 200 * 86400),
         "HTTP 404 .* no query API there": (f"{quick}/elsewhere", end),
         r"cannot read http://127\S+ ConnectError": (f"http://me:pw@127.0.0.1:{free_port()}", end),

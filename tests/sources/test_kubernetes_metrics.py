@@ -166,6 +166,7 @@ def test_nodes_go_by_their_kubernetes_or_host_name(events):
     assert kpis["node/n1"] == pytest.approx(
         {"cpu": 1.5, "cpu_steal": 0.1, "memory": 6e9, "disk_busy": 0.5, "disk_used": 0.9}
         | {"cpu_pressure": 0.2, "memory_pressure": 0.3, "io_pressure": 0.4}
+        | {"cpu_limit": 2, "memory_limit": 8e9}
     )
 
 
@@ -185,5 +186,5 @@ def test_a_real_node_exporter_gives_this_machines_kpis(tmp_path):
     with Process(command, tmp_path / "exporter.log"), server:
         sample = wait_for(measured)
     assert sample.service == f"node/{platform.node()}"
-    assert sample.kpis.keys() == {"cpu", "cpu_steal", "memory"}
+    assert sample.kpis.keys() == {"up", "cpu", "cpu_limit", "cpu_steal", "memory", "memory_limit"}
     assert 0 <= sample.kpis["cpu"] <= os.cpu_count() and sample.kpis["memory"] > 1e6

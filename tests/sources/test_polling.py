@@ -156,7 +156,7 @@ def test_a_partial_reply_is_a_warning_and_gives_no_traffic_figure(url, extra, sa
     with meddling(url, lambda query, reply: reply | extra) as proxy:
         found = poll(proxy, STEADY, backfill_s=0)
     assert at(found.events, STEADY)["cart"].keys() == {"error_ratio", "latency_mean"}
-    assert said in " ".join(found.warnings)
+    assert said in " ".join(found.warnings) and found.status("prometheus", 0).partial
 
 
 def _dripping():

@@ -15,8 +15,11 @@ from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import Alert, Edge
 from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.config import PrometheusConfig
+from blamerank.consumer.sources.metrics.conditions import RULES
+from blamerank.consumer.sources.metrics.dialect import Dialect
 from blamerank.consumer.sources.metrics.families import FAMILIES
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
+from blamerank.consumer.sources.metrics.programs import GAUGES
 from blamerank.consumer.sources.metrics.promql import Queries, meters_of, metric_names
 from blamerank.consumer.sources.polling import BACKFILLING
 from blamerank.consumer.streams.private import free_port
@@ -222,9 +225,11 @@ def test_every_familys_queries_are_accepted_with_classic_and_native_histograms(p
         for metrics in (classic, {name for name in classic if not name.endswith("_count")}):
             for meter in {it.view: it for it in meters_of(family, metrics, False)}.values():
                 queries = Queries(meter, 60, meter.labels)
-                kpis = ["error_ratio"] * bool(meter.view.failed)
+                kpis = ["error_ratio"] * bool(meter.view.failed or meter.view.failed_in)
                 kpis += ["latency_mean", "latency_p95"] * bool(meter.timer)
                 asked.add(" + ".join(map(queries.of_kpi, ["call_rate", *kpis])))
+    asked |= {Dialect({"a": "b"}).write(gauge.query(60, 'c="d"')) for gauge in GAUGES}
+    asked |= {Dialect({"a": "b"}).write(rule.query) for rule in RULES}
     assert any("histogram_sum" in query and "_bucket" not in query for query in asked)
     with httpx.Client(base_url=prometheus.url) as client:
         for query in asked:

@@ -64,26 +64,31 @@ def source_for(url, names=None, **config):
 
 
 def poll(url, now, since=0.0, times=100, **config):
-    """Poll until caught up. Returns the last poll, with the events of them all."""
+    """Poll until caught up. Returns the last poll, with the events and the news of them all."""
 
     async def catch_up():
-        events, until = [], since
+        events, until, news = [], since, {"kinds": {}, "addresses": {}, "kpis": {}}
         async with aclosing(source_for(url, **config)) as source:
             for _ in range(times):
                 found = await source.poll(until, now + 2)
                 events, until = [*events, *found.events], found.until
+                news = {
+                    field: known | (getattr(found, field) or {}) for field, known in news.items()
+                }
                 if not found.behind:
                     break
-        return found._replace(events=events)
+        return found._replace(events=events, **news)
 
     return asyncio.run(catch_up())
 
 
 def subject(event):
-    """A service's name, an edge as a pair, or `pod/NAME`; None if the event has no KPIs."""
+    """A service's name, an edge as a pair, or `pod/NAME`; None for any other event or part."""
     if isinstance(event, Edge):
         return event.caller, event.callee
     if isinstance(event, Sample):
+        if event.operation:
+            return None
         return f"pod/{event.instance}" if event.instance else event.service
     return None
 

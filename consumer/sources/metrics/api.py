@@ -13,6 +13,7 @@ import numpy as np
 from blamerank.consumer.errors import SourceError
 from blamerank.consumer.sources.client import describe, open_client
 from blamerank.consumer.sources.config import PrometheusConfig
+from blamerank.consumer.sources.metrics.dialect import Dialect, undotted
 from blamerank.consumer.text import flatten
 from blamerank.scoring.compiled import Floats
 
@@ -100,6 +101,7 @@ class _Reply(msgspec.Struct, rename="camel"):
 class PrometheusApi:
     def __init__(self, config: PrometheusConfig) -> None:
         self.queries = self.received_bytes = 0
+        self.dialect = Dialect(config.match)
         self.resting: dict[str, tuple[float, str]] = {}  # a costly query, to until when and why
         self._timeout_s, self._slots = config.timeout_s, asyncio.Semaphore(_QUERIES_AT_ONCE)
         scheme, _, rest = config.url.partition("://")
@@ -196,13 +198,16 @@ class Batch:
     """The queries of one poll. One that fails becomes a warning, and spoils no other."""
 
     def __init__(self, api: PrometheusApi) -> None:
-        self._api, self.warnings = api, set[str]()
+        self.api, self.warnings = api, set[str]()
         self.failures: dict[str, str] = {}  # what was asked for, to why it failed
         self.answered, self.partial = 0, False
 
-    async def read(self, what: str, query: str, when: Grid | float) -> Table | None:
+    async def read(
+        self, what: str, query: str, when: Grid | float, ours: bool = True
+    ) -> Table | None:
         """None if the query fails. Raises `SourceError` if the server cannot be reached."""
-        api = self._api
+        api = self.api
+        query = api.dialect.write(query) if ours else query
         try:
             if query in api.resting and time.monotonic() < api.resting[query][0]:
                 raise QueryError(api.resting[query][1])
@@ -221,6 +226,8 @@ class Batch:
         if table.partial:
             self.partial = True
             self.warnings.add("some replies are partial, so services and pods may be missing")
+        if api.dialect.has_dots:
+            table.labels[:] = map(undotted, table.labels)
         return table
 
 

@@ -10,14 +10,15 @@ from msgspec.structs import replace
 from blamerank.consumer.events import Condition
 from blamerank.consumer.identity.names import Workload, as_node
 from blamerank.consumer.sources.metrics.api import Grid, Labels, Table
+from blamerank.consumer.sources.metrics.dialect import spelt
 from blamerank.consumer.sources.metrics.directory import Directory, Pod
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.kubernetes import (
     METRICS,
     Inventory,
     grouped,
+    of_services,
     pod_in,
-    spelt,
     value_of,
 )
 from blamerank.scoring.compiled import Flags
@@ -45,8 +46,19 @@ class Rule(NamedTuple):
 _POD, _NODE, _SERVICE = ("pod",), ("node",), ("endpoint",)
 _WORKLOAD = ("deployment", "statefulset", "daemonset")
 _WAITING = "kube_pod_container_status_waiting_reason"
-_RESTARTS = "kube_pod_container_status_restarts_total"
 _FAULTS = '{reason!~"ContainerCreating|PodInitializing"}'
+_ENDPOINT = spelt("namespace", "endpoint")
+_READY_IN_SLICES = of_services('kube_endpointslice_endpoints{ready="true"}')
+
+
+def _killed_for_memory(status: str) -> str:
+    """The reason for the last exit stays for ever, so the restart must be recent."""
+    return (
+        f'{status}_last_terminated_reason{{reason="OOMKilled"}} > 0 and on ($container)'
+        f" {status}_restarts_total > min_over_time({status}_restarts_total[6m])"
+        f' or {status}_terminated_reason{{reason="OOMKilled"}} > 0'
+    )
+
 
 # Has a value whenever kube-state-metrics is scraped. At other times nothing is known of any state.
 WATCHING = Rule("", (), " or ".join(f"count({metric})" for metric in METRICS))
@@ -57,11 +69,9 @@ RULES = (
          f'max_over_time({_WAITING}{{reason="CrashLoopBackOff"}}[5m]) > 0'),
     Rule("$reason", _POD, f"{_WAITING}{_FAULTS} > 0"
          f" or kube_pod_init_container_status_waiting_reason{_FAULTS} > 0"),
-    # The reason for the last exit stays for ever, so the restart must be recent.
-    Rule("OOMKilled", _POD,
-         'kube_pod_container_status_last_terminated_reason{reason="OOMKilled"} > 0'
-         f" and on ($container) {_RESTARTS} > min_over_time({_RESTARTS}[6m])"
-         ' or kube_pod_container_status_terminated_reason{reason="OOMKilled"} > 0'),
+    # A native sidecar is an init container that keeps running.
+    Rule("OOMKilled", _POD, " or ".join(
+        _killed_for_memory(f"kube_pod_{it}_status") for it in ("container", "init_container"))),
     Rule("Evicted", _POD, 'kube_pod_status_reason{reason="Evicted"} > 0'),
     Rule("Unschedulable", _POD, "kube_pod_status_unschedulable > 0", 60),
     Rule("Pending", _POD, 'kube_pod_status_phase{phase="Pending"} > 0', 90),
@@ -79,8 +89,11 @@ RULES = (
          'kube_deployment_status_condition{condition="ReplicaFailure", status="true"} > 0'),
     Rule("NoEndpoints", _SERVICE,
          "kube_endpoint_address_available == 0 or (kube_endpoint_info"
-         f' unless on ({spelt("namespace", "endpoint")}) kube_endpoint_address{{ready="true"}})'
-         " and on () count(kube_endpoint_address)", 45),
+         f' unless on ({_ENDPOINT}) kube_endpoint_address{{ready="true"}})'
+         " and on () count(kube_endpoint_address)"
+         f" or ({of_services('kube_endpointslice_info')}"
+         f" unless on ({_ENDPOINT}) {_READY_IN_SLICES})"
+         " and on () count(kube_endpointslice_endpoints)", 45),
     Rule("NodeNotReady", _NODE, 'kube_node_status_condition{condition="Ready", status="true"} == 0'
          ' or kube_node_status_condition{condition="Ready", status!="true"} > 0'),
     Rule("$condition", _NODE, "kube_node_status_condition"

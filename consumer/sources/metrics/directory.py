@@ -1,24 +1,46 @@
 """Who is who: finds the one workload behind a pod, a host, an IP or a trace's name."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+from blamerank.consumer.events import EntityKind
 from blamerank.consumer.identity.aliases import Names
-from blamerank.consumer.identity.hosts import is_anonymous, is_loopback, split_address, split_host
-from blamerank.consumer.identity.names import Workload, served_by, workload_of_pod
+from blamerank.consumer.identity.hosts import (
+    is_anonymous,
+    is_loopback,
+    normal_address,
+    split_address,
+    split_host,
+)
+from blamerank.consumer.identity.names import Workload, folded, served_by, workload_of_pod
+from blamerank.consumer.sources.metrics.programs import Program
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 _FORGET_AFTER_S = 3 * 3600
 _SCOPED = re.compile(r"([\w.-]+)/([\w.-]+)")
+_SERVING = re.compile(r"(?<=\w)[-_](api|app|server)$")
+
+TargetKey = tuple[str, str]  # `job` and `instance`
 
 
 class Pod(NamedTuple):
     name: str
     namespace: str | None
+
+
+class Target(NamedTuple):
+    """What a scrape target stands for."""
+
+    workload: Workload
+    instance: str = ""
+    node: str = ""
+    program: Program | None = None  # if it is one that we know
+    pod: Pod | None = None
+    whole_job: bool = False  # all the targets of its job are of this workload
 
 
 class Recent(dict[_K, _V]):
@@ -54,11 +76,18 @@ class Directory:
         self.addresses: Recent[str, Workload] = Recent()  # a scrape target or a cluster IP
         self.backends: Recent[Workload, Workload] = Recent()  # a Kubernetes Service's workload
         self.self_names: Recent[tuple[Pod, str], None] = Recent()  # what a pod calls its service
-        self.served: Recent[tuple[str, str], None] = Recent()  # an operation, and who serves it
-        self.server_of: dict[str, str] = {}  # for the operations that only one service has
+        self.served: Recent[str, set[Workload]] = Recent()  # an operation, to those that serve it
+        self.servers: Recent[str, set[str]] = Recent()  # a proxy's backend, to its servers
+        self.kinds: Recent[Workload, EntityKind] = Recent()
+        self.targets: dict[TargetKey, Target] = {}
+        self.claims: Recent[TargetKey, str] = Recent()  # the name that a target gives itself
+        self.hints: Recent[TargetKey, str] = Recent()  # a label that may be that name
+        self.hosts: dict[str, Workload] = {}  # those on which one workload runs, on any port
+        self.called: dict[str, Workload] = {}  # words and ports that fit just one known program
+        self.namespaces: set[str | None] = set()
         self._deployed: dict[str, set[str | None]] = {}
         self._known: dict[str, set[str | None]] = {}
-        self._namespaces: set[str | None] = set()
+        self._alike: dict[str, set[Workload]] = {}
         self._renames: dict[Workload, str] = {}
         self._pods_by_name: dict[str, Pod] = {}
         self._found: dict[tuple[str, str | None, str | None, bool], Workload] = {}
@@ -70,11 +99,9 @@ class Directory:
 
     def index(self) -> None:
         self._found = {}
-        servers = Counter(operation for operation, _ in self.served)
-        self.server_of = {it: name for it, name in self.served if servers[it] == 1}
         self._pods_by_name = {pod.name: pod for pod in self.pods}
         deployed = {self.owner(pod) for pod in self.pods}
-        self._namespaces = {workload.namespace for workload in deployed}
+        self.namespaces = {workload.namespace for workload in deployed}
         called: dict[Workload, set[str]] = defaultdict(set)
         for pod, name in self.self_names:
             if known := self.pod(*pod):
@@ -83,12 +110,18 @@ class Directory:
         renamed = {Workload(name, owner.namespace) for owner, name in self._renames.items()}
         self._deployed = _by_name(deployed | renamed)
         self._known = _by_name(deployed | self.reporters.keys())
+        self._alike = defaultdict(set)
+        for workload in self.reporters.keys() - deployed:
+            self._alike[_essence(workload.name)].add(workload)
+
+    def has_alias(self, name: str) -> bool:
+        return name in self._names.config.aliases
 
     def pod(self, name: str, namespace: str | None) -> Pod | None:
         """The known pod with this name, or at this address."""
         if (name, namespace) in self.pods:
             return Pod(name, namespace)
-        if namespace not in self._namespaces and name in self._pods_by_name:
+        if namespace not in self.namespaces and name in self._pods_by_name:
             return self._pods_by_name[name]
         return self.pod_ips.get(split_address(name)[0])
 
@@ -112,50 +145,39 @@ class Directory:
         return self._found[asked]
 
     def _find(self, text: str, namespace: str | None, near: str | None, peer: bool) -> Workload:
-        if text in self._names.config.aliases:
+        if self.has_alias(text):
             return self._placed(split_address(text)[0], namespace, near)._replace(name=text)
         if scoped := _SCOPED.fullmatch(text):
             return self._placed(scoped[2], namespace or scoped[1], near)
         host, port = split_address(text)
-        if text in self.addresses or host in self.addresses:
-            return self._behind(self.addresses.get(text) or self.addresses[host])
+        if found := self._listening(text, host, port, peer):
+            return self.behind(found)
         if host in self.pod_ips:
             return self.owner(self.pod_ips[host])
         if is_anonymous(host):
-            return Workload(text if is_loopback(host) else host)
+            usual = self.called.get(port)
+            return usual or Workload(normal_address(text) if is_loopback(host) else host)
         name, domain = self._in_cluster(host, near, peer or bool(port))
         found = self._placed(name, domain or namespace, near)
-        return self._behind(found) if peer or name != text else found
+        return self.behind(found) if peer or name != text else found
 
-    def find_hyphenated(self, text: str) -> Workload:
-        """The workload in Traefik's `NAMESPACE-NAME-PORT@kubernetes`, or in `NAME@provider`."""
-        name, _, provider = text.partition("@")
-        words = name.split("-")
-        if text in self._names.config.aliases or len(words) < 3:
-            return self.find(text if text in self._names.config.aliases else name, None)
-        if provider and not provider.startswith("kubernetes"):
-            return self.find(name, None)
-        # Any of the three may hold hyphens, so try the longest names first.
-        splits = [
-            Workload("-".join(words[start:end]), "-".join(words[:start]))
-            for end in range(len(words) - 1, 1, -1)
-            for start in range(1, end)
-        ]
-        known = [found for found in map(self._behind, splits) if self._is_known(found)]
-        return (
-            known or [split for split in splits if split.namespace in self._namespaces] or splits
-        )[0]
+    def _listening(self, text: str, host: str, port: str, peer: bool) -> Workload | None:
+        """A bare name that is known means that workload, even if some host has it too."""
+        if not (peer or port or is_anonymous(host)):
+            return None
+        exact = self.addresses.get(normal_address(text)) or self.addresses.get(host)
+        return exact or (None if host in self._known else self.hosts.get(host))
 
     def _in_cluster(self, host: str, near: str | None, is_address: bool) -> tuple[str, str | None]:
         """The name and namespace in a cluster's DNS name. Any other host is returned whole."""
-        service, first = split_host(host, self._namespaces), host.partition(".")[0]
+        service, first = split_host(host, self.namespaces), host.partition(".")[0]
         if service is None:
             return host, None
         name, namespace = service
         if name != first:  # POD.SERVICE.NAMESPACE
             pod = Pod(first, namespace)
             return self.owner(pod).name if pod in self.pods else name, namespace
-        if namespace and (".svc" in host or namespace in self._namespaces):
+        if namespace and (".svc" in host or namespace in self.namespaces):
             return service
         if is_address and name in self._known:
             return service
@@ -165,26 +187,35 @@ class Directory:
 
     def _placed(self, name: str, namespace: str | None, near: str | None) -> Workload:
         deployed = self._deployed.get(name, set())
-        if deployed and namespace not in self._namespaces:
+        if deployed and namespace not in self.namespaces:
             namespace = None  # `service.namespace` need not be a Kubernetes namespace
         if namespace is None and near is not None:
             local = Workload(name, near)
-            if self._is_known(self._behind(local)):
+            if self.is_known(self.behind(local)):
                 return local
         if namespace is None and len(deployed) == 1:
             [namespace] = deployed
         return Workload(name, namespace)
 
-    def _behind(self, service: Workload) -> Workload:
-        """The workload behind a Kubernetes Service."""
-        if self._is_known(service):
+    def behind(self, service: Workload) -> Workload:
+        """The workload behind a Kubernetes Service, or behind a host named much like it."""
+        if self.is_known(service):
             return service
         shorter = (service._replace(name=name) for name in served_by(service.name))
-        return self.backends.get(service) or next(filter(self._is_known, shorter), service)
+        if found := self.backends.get(service) or next(filter(self.is_known, shorter), None):
+            return found
+        if service.namespace is not None:
+            return service
+        alike = self._alike.get(_essence(service.name), ())
+        return next(iter(alike)) if len(alike) == 1 else self.called.get(service.name, service)
 
-    def _is_known(self, workload: Workload) -> bool:
+    def is_known(self, workload: Workload) -> bool:
         namespaces = self._known.get(workload.name, set())
         return workload.namespace in namespaces or (workload.namespace is None and bool(namespaces))
+
+
+def _essence(name: str) -> str:
+    return folded(_SERVING.sub("", name))
 
 
 def _by_name(workloads: Iterable[Workload]) -> dict[str, set[str | None]]:

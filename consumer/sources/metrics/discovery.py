@@ -1,36 +1,49 @@
 """Finds which of the metrics that blamerank reads a server has, and how often they are written."""
 
 import math
+from collections import Counter, defaultdict
 
 from blamerank.consumer.sources.config import PrometheusConfig
-from blamerank.consumer.sources.metrics import kubernetes
-from blamerank.consumer.sources.metrics.api import Batch, Grid, gather
-from blamerank.consumer.sources.metrics.families import FAMILIES
-from blamerank.consumer.sources.metrics.promql import Meter, meters_of, metric_names, one_of
-from blamerank.consumer.sources.metrics.resources import (
-    CADVISOR,
-    CPU,
-    NODE_CPU,
-    NODE_EXPORTER,
-    NODE_KPIS,
-    POD_KPIS,
-    Resource,
-)
+from blamerank.consumer.sources.metrics import kubernetes, shapes
+from blamerank.consumer.sources.metrics.api import Batch, Grid, QueryError, Table, gather
+from blamerank.consumer.sources.metrics.dialect import undotted
+from blamerank.consumer.sources.metrics.families import FAMILIES, MIDDLEWARE
+from blamerank.consumer.sources.metrics.programs import GAUGES, MARKED, Gauge
+from blamerank.consumer.sources.metrics.promql import Meter, meters_of, metric_names
+from blamerank.consumer.sources.metrics.targets import key_of
 from blamerank.consumer.sources.metrics.timing import Pace
+from blamerank.consumer.sources.metrics.views import View
 
+MAX_SHAPES = 24  # each costs up to nine queries a poll
 _AGAIN_S = 60.0
 _LOOK_EVERY_S = 240  # within the five minutes for which a sample stays visible
-_RESOURCES = (*POD_KPIS, *NODE_KPIS)
+_PROCESSES, _PROGRAMS = "processes", "programs"
 # Asked for group by group, so that a limit which one of them hits does not hide the others.
 _WANTED = {
     **{family.name: set(metric_names(family)) for family in FAMILIES},
-    **{
-        exporter: {resource.metric for resource in _RESOURCES if resource.exporter == exporter}
-        for exporter in (CADVISOR, NODE_EXPORTER)
-    },
+    _PROCESSES: {"up", *(gauge.metric for gauge in GAUGES if gauge.about == "process")},
+    _PROGRAMS: {*MARKED, *(it.metric for it in GAUGES if it.about != "process" and it.metric)},
     kubernetes.NAME: {*kubernetes.METRICS, kubernetes.RECORDED_OWNERS},
 }
-_PACED_BY = {CADVISOR: (CPU, CPU), NODE_EXPORTER: (NODE_CPU, f'{NODE_CPU}{{mode="idle"}}')}
+_KNOWN = set[str]().union(*_WANTED.values())
+# One whole series of each metric of each target, which shows what labels it has.
+_SHAPES = (
+    "topk by (__name__, job, instance)"
+    f' (1, {{__name__=~"{shapes.CANDIDATES}", __name__!~"{shapes.IGNORED}|.*:.*"}})'
+)
+_SCOPES = ("cluster", "k8s_cluster_name", "env", "environment")
+_SCOPED_JOBS = (
+    f'group by (job, {", ".join(_SCOPES)}) ({{__name__=~"up|kube_pod_info|target_info"}})'
+)
+
+
+def _names_query(group: str) -> str:
+    """Where OpenTelemetry's names are stored as they are, they have dots and lack `_total`."""
+    names = sorted(_WANTED[group])
+    if group not in (_PROCESSES, _PROGRAMS, kubernetes.NAME):
+        names = [name.replace("_total", "(_total)?").replace("_", "[._]") for name in names]
+    by = "__name__" if group == _PROCESSES else "__name__, job"
+    return f'group by ({by}) ({{__name__=~"{"|".join(names)}"}})'
 
 
 class Catalogue:
@@ -40,21 +53,22 @@ class Catalogue:
         self._config = config
         self.metrics: set[str] = set()
         self.meters: list[Meter] = []
-        self.paces: dict[str, Pace] = {}  # by a meter's metric, or by exporter
+        self.gauges: list[Gauge] = []
+        self.jobs: set[str] = set()  # those that have more to read than `up` and their process
+        self.mixed: dict[str, set[str]] = {}  # a label such as `cluster`, to the values in one job
+        self.paces: dict[str, Pace] = {}  # by a meter's metric, or by `pace_key`
+        self._shapes: list[View] = []
         self._looked_at = self._changed_at = -math.inf
 
-    @property
-    def resources(self) -> list[Resource]:
-        return [resource for resource in _RESOURCES if resource.metric in self.metrics]
-
     def has(self, name: str) -> bool:
-        """Whether the server has this family or exporter."""
-        return not self.metrics.isdisjoint(_WANTED[name])
+        """Whether the server has this family or program."""
+        if name in _WANTED:
+            return not self.metrics.isdisjoint(_WANTED[name])
+        return any(gauge.program == name for gauge in self.gauges)
 
     async def refresh(self, batch: Batch, now: float) -> None:
         """Look again, if it is time to. A server that has just started is asked at every poll."""
-        paced = all(pace.interval_s for pace in self.paces.values())
-        settled = self.metrics and paced and now - self._changed_at >= _AGAIN_S
+        settled = self.metrics and now - self._changed_at >= _AGAIN_S
         if now != self._looked_at and (not settled or abs(now - self._looked_at) >= _AGAIN_S):
             if await self._find(batch, now):
                 self._changed_at = now
@@ -68,26 +82,84 @@ class Catalogue:
         unpaced = [pace for pace in self.paces.values() if not pace.interval_s]
         await gather(*(pace.measure_interval(batch, grid.end) for pace in unpaced))
 
-    async def _find(self, batch: Batch, when: Grid | float) -> bool:
-        """Whether there is anything new."""
-        tables = await gather(
-            *(
-                batch.read(name, f"group by (__name__) ({{{one_of('__name__', names)}}})", when)
-                for name, names in _WANTED.items()
-            )
-        )
-        found = {labels.get("__name__", "") for table in tables if table for labels in table.labels}
-        if found <= self.metrics:
-            return False
-        self.metrics |= found
-        in_ms = self._config.latency_unit == "ms"
-        self.meters = [it for family in FAMILIES for it in meters_of(family, self.metrics, in_ms)]
-        for meter in self.meters:
-            self.paces.setdefault(meter.metric, Pace(meter.family.name, meter.metric))
-        for exporter, (metric, selector) in _PACED_BY.items():
-            if metric in self.metrics:
-                self.paces.setdefault(exporter, Pace(exporter, selector))
-        return True
-
     def pace(self, key: str) -> Pace:
         return self.paces.get(key) or Pace(key, "")
+
+    async def _find(self, batch: Batch, when: Grid | float) -> bool:
+        """Whether there is anything new."""
+        shaped, scoped, *tables = await gather(
+            batch.read(MIDDLEWARE.name, _SHAPES, when),
+            batch.read("clusters", _SCOPED_JOBS, when),
+            *(batch.read(group, _names_query(group), when) for group in _WANTED),
+        )
+        self._note_scopes(scoped)
+        before, dialect = (len(self.metrics), len(self._shapes)), batch.api.dialect
+        had_dots, series = (
+            dialect.has_dots,
+            [it for table in tables if table for it in table.labels],
+        )
+        self.metrics.update(dialect.learn({it["__name__"] for it in series}, _KNOWN).values())
+        self.jobs.update(labels.get("job", "") for labels in series)
+        if shaped:
+            self._note_shapes(shaped, dialect.learn({it["__name__"] for it in shaped.labels}, ()))
+        if dialect.has_dots and not had_dots:
+            try:
+                await batch.api.query('group by ("a.b") (vector(1))', 0.0)
+            except QueryError:
+                dialect.quotes_labels = False
+        if (len(self.metrics), len(self._shapes)) == before:
+            return False
+        self._list_what_to_read()
+        return True
+
+    def _note_shapes(self, table: Table, ours: dict[str, str]) -> None:
+        targets: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
+        for labels in table.labels:
+            if (name := ours[labels["__name__"]]) not in _KNOWN:
+                targets[key_of(labels)].setdefault(name, set()).update(undotted(labels))
+        views_of: dict[object, list[View]] = {}  # replicas are alike
+        jobs: dict[View, set[str]] = defaultdict(set)
+        for (job, _), metrics in targets.items():
+            signature = frozenset((name, frozenset(labels)) for name, labels in metrics.items())
+            if signature not in views_of:
+                views_of[signature] = list(shapes.views_of(metrics))
+            for view in views_of[signature]:
+                jobs[view].add(job)
+        for view in sorted(jobs, key=lambda it: (-len(jobs[it]), it)):
+            if view not in self._shapes and len(self._shapes) < MAX_SHAPES:
+                self._shapes.append(view)
+            if view in self._shapes:
+                self.jobs |= jobs[view]
+                timers = (f"{timer}_count" for timer in (*view.seconds, *view.millis))
+                self.metrics.update(filter(None, [view.counter, *timers]))
+
+    def _note_scopes(self, table: Table | None) -> None:
+        """Database operators have a `cluster` label too, but with a job for each value."""
+        series = table.labels if table else []
+        for label in _SCOPES:
+            pairs = {(it.get("job"), it[label]) for it in series if label in it}
+            counts = Counter(job for job, _ in pairs)
+            if values := {value for job, value in pairs if counts[job] > 1}:
+                self.mixed[label] = values
+
+    def _list_what_to_read(self) -> None:
+        in_ms, found = self._config.latency_unit == "ms", sorted(self._shapes, key=shapes.rank)
+        self.meters = [
+            meter
+            for family in FAMILIES
+            for meter in meters_of(family, self.metrics, in_ms, found * (family is MIDDLEWARE))
+        ]
+        self.gauges = [it for it in GAUGES if (it.metric or "up") in self.metrics]
+        for meter in self.meters:
+            self.paces.setdefault(meter.metric, Pace(meter.family.name, meter.metric))
+        for gauge in sorted(self.gauges, key=lambda it: it.kpi != "cpu"):
+            if gauge.counter:
+                # A datastore's series may just have stopped, so nothing waits for them.
+                waited_for = gauge.about in ("pod", "container", "node")
+                self.paces.setdefault(
+                    pace_key(gauge), Pace(gauge.program, gauge.counter, waited_for)
+                )
+
+
+def pace_key(gauge: Gauge) -> str:
+    return _PROCESSES if gauge.about == "process" else f"{gauge.program}, by {gauge.about}"

@@ -1,68 +1,29 @@
 """The families of request metrics. A new family is one entry of `FAMILIES`."""
 
-from typing import Literal, NamedTuple
-
-# How a label's value names a service:
-#   name      the service's own name, or `namespace/name`
-#   pod       one of its pods
-#   peer      an address that it is called at: a host, an IP or a Kubernetes Service
-#   database  a peer that goes by its database system when the address is a bare IP
-#   traefik   `NAMESPACE-NAME-PORT@provider`
-#   operation a span's name, which only one service serves
-#   constant  no label is read; `label` is the name itself
-Form = Literal["name", "pod", "peer", "database", "traefik", "operation", "constant"]
-
-
-class By(NamedTuple):
-    """A label that may name a service, and the labels that may hold its namespace."""
-
-    label: str
-    namespace: tuple[str, ...] = ()
-    form: Form = "name"
-
-
-class View(NamedTuple):
-    """One set of measurements: of services, or with `caller`, of edges.
-
-    Of the labels in `service`, `caller` and `pod`, the first that a series has is used. Views of
-    different protocols add up; of those with the same protocol only the first with data counts.
-    """
-
-    service: tuple[By, ...]
-    caller: tuple[By, ...] = ()
-    pod: tuple[str, ...] = ()
-    counter: str = ""  # without one, each histogram counts its own calls
-    seconds: tuple[str, ...] = ()  # the names that its histogram may have, by unit
-    millis: tuple[str, ...] = ()
-    where: str = ""  # label matchers
-    failed: tuple[str, ...] = ()  # a call has failed if it matches any of these
-    failed_counter: str = ""  # or failures have a counter of their own
-    split_by: tuple[str, ...] = ()  # more labels to keep
-    operation: str = ""  # the label for what the service serves, which callers may go by
-    protocol: str = ""
-    requests: bool = True  # false if it counts connections or bytes, which show only the edge
-
-
-class Family(NamedTuple):
-    name: str
-    views: tuple[View, ...]
-    unnamed_hint: str = ""  # what to do when its series name no service
-
-
-_K8S = ("k8s_namespace_name", "service_namespace")
-_POD = By("pod", ("namespace",), "pod")
-# The gRPC codes that are the server's fault, by number and by name.
-_GRPC = "2|4|8|12|13|14|15"
-_GRPC_NAMES = (
-    "UNKNOWN|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"
+from blamerank.consumer.sources.metrics.proxies import PROXIES
+from blamerank.consumer.sources.metrics.views import (
+    DATABASE_SYSTEM,
+    GRPC_FAULT,
+    GRPC_NO_FAULT,
+    INSTANCE,
+    K8S,
+    LISTENING,
+    POD,
+    SCRAPED,
+    SERVICE_LABELS,
+    TARGET,
+    By,
+    Family,
+    View,
+    without_probes,
 )
-DATABASE_SYSTEM = ("db_system_name", "db_system")
+
 GRAPH = "traces_service_graph_request_"
 
 
 def _service_graph() -> Family:
     def named(side: str) -> tuple[By, ...]:
-        return (By(side, tuple(f"{side}_{label}" for label in _K8S)),)
+        return (By(side, tuple(f"{side}_{label}" for label in K8S)),)
 
     def timed(view: View, *sides: str) -> View:
         return view._replace(
@@ -73,7 +34,7 @@ def _service_graph() -> Family:
     view = View(
         named("server"),
         counter=f"{GRAPH}total",
-        failed_counter=f"{GRAPH}failed_total",
+        failed_in=(f"{GRAPH}failed_total",),
         split_by=("connection_type",),
     )
     edges = view._replace(caller=named("client"))
@@ -81,35 +42,44 @@ def _service_graph() -> Family:
 
 
 # `pod` comes after the names that the SDK gives, and before `job`, which a scrape may have set.
-_RESOURCE = (By("service_name", _K8S), By("exported_job", _K8S), _POD, By("job", _K8S))
+_RESOURCE = (By("service_name", K8S), *SCRAPED)
 _PEERS = (
     *(By(label, (), "peer") for label in ("peer_service", "service_peer_name")),
     *(By(label, (), "database") for label in ("server_address", "net_peer_name", "http_host")),
     *(By(label, (), "peer") for label in DATABASE_SYSTEM),
 )
 _PEER_DETAILS = ("server_port", "net_peer_port")
+_RPC_STATUS = ("rpc_grpc_status_code", "rpc_status_code", "rpc_response_status_code")
+# A client marks a call as an error even when the fault was its own, as with 404 or NOT_FOUND.
+_NOT_THE_CALLERS = ", ".join(
+    [f'{label}!~"{GRPC_NO_FAULT}"' for label in _RPC_STATUS]
+    + [f'{label}!~"4.."' for label in ("http_response_status_code", "http_status_code")]
+)
 
 
 def _opentelemetry() -> Family:
     def both_sides(protocol: str, new: str, old: str, *failed: str) -> list[View]:
-        server = View(_RESOURCE, pod=("k8s_pod_name", "exported_instance", "pod", "instance"))
+        route = ("http_route", "http_target") if protocol == "http" else ("rpc_method",)
+        server = View(
+            _RESOURCE,
+            pod=("k8s_pod_name", *INSTANCE),
+            route=route,
+            where=without_probes(*route) if protocol == "http" else "",
+            split_by=LISTENING,
+        )
         client = View(_PEERS, _RESOURCE, split_by=_PEER_DETAILS)
         return [
             view._replace(
                 seconds=(f"{stem}_{new}_seconds", f"{stem}_{new}", f"{stem}_{old}_seconds"),
                 millis=(f"{stem}_{old}_milliseconds", f"{stem}_{old}"),
-                failed=('error_type!~"|4.."', *failed),
+                failed=(f'error_type!~"|4..|{GRPC_NO_FAULT}"', *failed),
                 protocol=protocol,
             )
             for view, stem in ((server, f"{protocol}_server"), (client, f"{protocol}_client"))
         ]
 
     http = ('http_response_status_code=~"5.."', 'http_status_code=~"5.."')
-    rpc = (
-        f'rpc_grpc_status_code=~"{_GRPC}"',
-        f'rpc_status_code=~"{_GRPC}|{_GRPC_NAMES}"',
-        f'rpc_response_status_code=~"{_GRPC}|{_GRPC_NAMES}"',
-    )
+    rpc = (f'{label}=~"{GRPC_FAULT}"' for label in _RPC_STATUS)
     database = View(
         _PEERS,
         _RESOURCE,
@@ -128,25 +98,27 @@ def _opentelemetry() -> Family:
 
 def _span_metrics() -> Family:
     # Tempo's come with `service`; on the Collector's, a scrape may have set that label.
-    named = (By("service_name", _K8S), By("exported_service", _K8S), By("service", _K8S))
+    named = (By("service_name", K8S), By("exported_service", K8S), By("service", K8S))
     server = View(
         named,
         pod=("k8s_pod_name",),
         where='span_kind=~"SPAN_KIND_(SERVER|CONSUMER)"',
-        operation="span_name",
+        route=("span_name",),
+        serves="span_name",
     )
     # By default no label names the callee, but both spans of an RPC bear the method's name.
     callee = (*_PEERS, By("span_name", (), "operation"))
     client = View(
         callee, named, where='span_kind=~"SPAN_KIND_(CLIENT|PRODUCER)"', split_by=_PEER_DETAILS
     )
+    failed = ('status_code="STATUS_CODE_ERROR"', 'otel_status_code="ERROR"')
     prefixes = ("traces_spanmetrics_", "traces_span_metrics_", "span_metrics_", "spanmetrics_", "")
     views = (
         view._replace(
             counter=f"{prefix}calls_total",
             seconds=(f"{prefix}duration_seconds", *([f"{prefix}latency"] if prefix else [])),
             millis=(f"{prefix}duration_milliseconds", f"{prefix}duration", f"{prefix}latency"),
-            failed=('status_code="STATUS_CODE_ERROR"',),
+            failed=tuple(f"{it}, {_NOT_THE_CALLERS}" if view.caller else it for it in failed),
         )
         for prefix in prefixes
         for view in (server, client)
@@ -166,7 +138,7 @@ def _istio() -> Family:
         destination,
         counter="istio_requests_total",
         millis=("istio_request_duration_milliseconds",),
-        failed=('response_code=~"5..|0"', f'grpc_response_status=~"{_GRPC}"'),
+        failed=('response_code=~"5..|0"', f'grpc_response_status=~"{GRPC_FAULT}"'),
     )
     views = (
         view._replace(
@@ -181,7 +153,12 @@ def _istio() -> Family:
             destination,
             source,
             counter="istio_tcp_connections_opened_total",
-            failed=('response_flags=~".*(UF|UH).*"',),
+            where='source_workload!~".*waypoint"',
+            failed=('response_flags!~"-?"',),
+            # A sidecar flags a connection as it opens it, and ztunnel only afterwards.
+            failed_in=tuple(
+                f"istio_tcp_connections_{it}_total" for it in ("failed", "closed", "opened")
+            ),
             requests=False,
         ),
     )
@@ -190,7 +167,7 @@ def _istio() -> Family:
 
 def _linkerd() -> Family:
     kinds = ("deployment", "statefulset", "daemonset")
-    own = (*(By(kind, ("workload_ns", "namespace")) for kind in kinds), _POD)
+    own = (*(By(kind, ("workload_ns", "namespace")) for kind in kinds), POD)
     callee = (
         *(By(f"dst_{kind}", ("dst_namespace",)) for kind in kinds),
         By("dst_service", ("dst_namespace",), "peer"),
@@ -201,8 +178,12 @@ def _linkerd() -> Family:
         pod=("pod",),
         counter="response_total",
         millis=("response_latency_ms",),
-        where='direction="inbound", target_port!="4191"',  # the proxy's own admin port
-        failed=('classification="failure"',),
+        # Without the proxy's own admin port, and the kubelet's probes.
+        where='direction="inbound", target_port!="4191", route_name!="probe"',
+        failed=(
+            f'classification="failure", grpc_status!~"{GRPC_NO_FAULT}"',
+            f'grpc_status=~"{GRPC_FAULT}"',
+        ),
     )
     outbound = inbound._replace(service=callee, caller=own, pod=(), where='direction="outbound"')
     hint = "scrape the proxies with Linkerd's relabelling, which adds `deployment` and `pod`"
@@ -210,11 +191,12 @@ def _linkerd() -> Family:
 
 
 def _micrometer() -> Family:
-    labels = ("application", "exported_job", "app", "app_kubernetes_io_name", "service", "job")
-    own = (_POD, *(By(label, ("namespace",)) for label in labels))
+    labels = ("application", "exported_job", "app", "app_kubernetes_io_name", "service")
+    own = (POD, *(By(label, ("namespace",)) for label in labels), TARGET)
     server = View(
         own,
         pod=("pod", "instance"),
+        route=("uri",),
         seconds=("http_server_requests_seconds",),
         millis=("http_server_requests_milliseconds",),
         where='uri!~"/actuator.*"',
@@ -254,18 +236,36 @@ def _hubble() -> Family:
     return Family("Hubble", views, hint)
 
 
-def _ingress(name: str, proxy_pod: By, form: Form, view: View) -> Family:
-    """An ingress measures its backends, and is their caller."""
-    namespace = ("exported_namespace", "namespace") if form == "peer" else ()
-    backend = (By("exported_service", namespace, form), By("service", namespace, form))
-    view = view._replace(service=backend)
-    return Family(name, (view, view._replace(caller=(proxy_pod, By(name.lower(), (), "constant")))))
+def _middleware() -> Family:
+    """gRPC's interceptors. `shapes` adds the views of whatever else a server has."""
+    server = View(
+        SCRAPED,
+        pod=INSTANCE,
+        route=("grpc_method",),
+        split_by=("grpc_service", *SERVICE_LABELS),
+        serves="grpc_service",
+    )
+    views = (
+        view._replace(
+            counter=f"grpc_{side}_handled_total",
+            seconds=(f"grpc_{side}_handling_seconds",),
+            where='grpc_service!~"grpc[.].*"',  # health checks and reflection
+            failed=(f'grpc_code=~"{GRPC_FAULT}"',),
+            protocol="rpc",
+        )
+        for side, view in (
+            ("server", server),
+            ("client", View((By("grpc_service", (), "rpc"),), SCRAPED)),
+        )
+    )
+    return Family("HTTP, gRPC and job middleware", tuple(views))
 
 
 def _links(name: str, counter: str, caller: By, callee: By, where: str = "") -> Family:
     return Family(name, (View((callee,), (caller,), counter=counter, where=where, requests=False),))
 
 
+MIDDLEWARE = _middleware()
 # Each service, pod and edge is measured by the first family that has it.
 FAMILIES = (
     _service_graph(),
@@ -274,30 +274,9 @@ FAMILIES = (
     _istio(),
     _linkerd(),
     _micrometer(),
+    MIDDLEWARE,
     _hubble(),
-    _ingress(
-        "ingress-nginx",
-        By("controller_pod", ("controller_namespace",), "pod"),
-        "peer",
-        View(
-            (),
-            counter="nginx_ingress_controller_requests",
-            seconds=("nginx_ingress_controller_request_duration_seconds",),
-            where='ingress!=""',
-            failed=('status=~"5.."',),
-        ),
-    ),
-    _ingress(
-        "Traefik",
-        _POD,
-        "traefik",
-        View(
-            (),
-            counter="traefik_service_requests_total",
-            seconds=("traefik_service_request_duration_seconds",),
-            failed=('code=~"5.."',),
-        ),
-    ),
+    *PROXIES,
     _links(
         "Caretta",
         "caretta_links_observed",

@@ -6,10 +6,12 @@ import numpy as np
 
 from blamerank.consumer.identity.names import Workload, workload_of_pod
 from blamerank.consumer.sources.metrics.api import Batch, Grid, Labels, Table, gather
+from blamerank.consumer.sources.metrics.dialect import spelt
 from blamerank.consumer.sources.metrics.directory import Directory, Pod
+from blamerank.consumer.sources.metrics.programs import KUBE_STATE
 from blamerank.scoring.compiled import Flags
 
-NAME = "kube-state-metrics"
+NAME = KUBE_STATE
 RECORDED_OWNERS = "namespace_workload_pod:kube_pod_owner:relabel"  # kube-prometheus's rule
 # Any of these shows that kube-state-metrics is scraped, even through a short allow-list.
 METRICS = (
@@ -32,16 +34,16 @@ _ENDED = (
 )
 
 
-def spelt(*labels: str) -> str:
-    """A label list. Scraped without `honor_labels`, these labels get the prefix `exported_`."""
-    return ", ".join(spelling for label in labels for spelling in (label, f"exported_{label}"))
-
-
 def grouped(expression: str, *labels: str) -> str:
     """By `max`, since two replicas of kube-state-metrics report everything twice."""
     for short, joined in (("$pod", ()), ("$container", ("container",))):
         expression = expression.replace(short, spelt("namespace", "pod", *joined))
     return f"max by ({spelt(*labels)}) ({expression})"
+
+
+def of_services(slices: str) -> str:
+    """Series of EndpointSlices, with their Service's name in `endpoint` as Endpoints have it."""
+    return f'label_replace({slices}, "endpoint", "$1", "endpointslice", "(.+?)(-[a-z0-9]{{5}})?")'
 
 
 def value_of(labels: Labels, name: str) -> str:
@@ -142,9 +144,12 @@ class Inventory:
             _over(grid, "kube_node_info", "node", "internal_ip"),
             _over(grid, "kube_service_info", "namespace", "service", "cluster_ip"),
             _over(grid, "kube_endpoint_address", "namespace", "endpoint", "ip"),
+            grouped(
+                of_services("kube_endpointslice_endpoints"), "namespace", "endpoint", "address"
+            ),
         )
         tables = await gather(*(batch.read(NAME, query, grid.end) for query in queries))
-        nodes, services, endpoints = map(rows_of, tables)
+        nodes, services, endpoints, slices = map(rows_of, tables)
         for labels in nodes:
             for address in filter(None, (value_of(labels, "node"), labels.get("internal_ip"))):
                 directory.nodes[address] = value_of(labels, "node")
@@ -154,8 +159,8 @@ class Inventory:
                 directory.addresses[labels["cluster_ip"]] = service
         backends = {
             (Workload(value_of(labels, "endpoint"), pod.namespace), directory.owner(pod))
-            for labels in endpoints
-            if (pod := directory.pod_ips.get(labels.get("ip", "")))
+            for labels in (*endpoints, *slices)
+            if (pod := directory.pod_ips.get(labels.get("ip") or labels.get("address", "")))
             and pod.namespace == value_of(labels, "namespace")
         }
         for service, workload in sorted(backends, reverse=True):  # of several, the first by name

@@ -2,14 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from blamerank.consumer.identity.hosts import is_anonymous, is_loopback, split_address
-from blamerank.consumer.identity.names import Workload
+from blamerank.consumer.identity.hosts import (
+    is_anonymous,
+    is_loopback,
+    normal_address,
+    split_address,
+)
+from blamerank.consumer.identity.names import Workload, services_of_container
 from blamerank.consumer.sources.metrics.api import Labels
-from blamerank.consumer.sources.metrics.directory import Directory, Pod
-from blamerank.consumer.sources.metrics.families import DATABASE_SYSTEM, By, View
+from blamerank.consumer.sources.metrics.backends import find_backend
+from blamerank.consumer.sources.metrics.directory import Directory, Pod, TargetKey
+from blamerank.consumer.sources.metrics.programs import COMPOSE_LABELS
+from blamerank.consumer.sources.metrics.targets import key_of
+from blamerank.consumer.sources.metrics.views import (
+    DATABASE_SYSTEM,
+    LISTENING,
+    SERVICE_LABELS,
+    By,
+    View,
+)
 
 UNKNOWN = Workload("unknown")
 # What a target's resource attributes add to its series, where they are not labels already.
@@ -27,6 +41,7 @@ _NO_NAME = frozenset(
         "InboundPassthroughCluster",
     )
 )
+_PASSED_ON = ("exported_job", "pod", "k8s_pod_name")
 _COLLECTOR = re.compile("collector|otelcol|otel-agent|alloy|grafana-agent|beyla|ebpf")
 
 
@@ -60,10 +75,37 @@ def with_resources(
             full.setdefault("k8s_namespace_name", labels["namespace"])
         elif not pod and scraped and not _COLLECTOR.search(scraped.name):
             full |= {"pod": scraped.name, "namespace": scraped.namespace or ""}
-        if "pod" in full and full.get("service_name", "").startswith("unknown_service"):
-            del full["service_name"]
+        # A target has the name from its own `target_info` already.
+        is_target = key_of(labels) in directory.targets and full.keys().isdisjoint(_PASSED_ON)
+        unnamed = full.get("service_name", "").startswith("unknown_service")
+        if unnamed or (is_target and "service_name" not in labels):
+            full.pop("service_name", None)
         completed.append(full)
     return completed
+
+
+def learn_claims(directory: Directory, series: Iterable[tuple[View, Labels]]) -> None:
+    """Note the name that each target's own series give it, if they agree on one."""
+    claims: dict[TargetKey, set[str]] = defaultdict(set)
+    hints: dict[TargetKey, set[str]] = defaultdict(set)
+    for view, labels in series:
+        if labels.keys().isdisjoint(_PASSED_ON) and not _COLLECTOR.search(labels.get("job", "")):
+            by = _first(labels, view.service)
+            if by and by.form == "name" and not labels[by.label].startswith("unknown_service"):
+                claims[key_of(labels)].add(labels[by.label])
+            elif hint := first_label(labels, SERVICE_LABELS):
+                hints[key_of(labels)].add(hint)
+    for found, known in ((claims, directory.claims), (hints, directory.hints)):
+        for key, names in found.items():
+            known[key] = min(names) if len(names) == 1 else ""
+
+
+def of_container(directory: Directory, labels: Labels) -> Workload:
+    """By its Compose service, which is also its host name; else by the container's own name."""
+    name = first_label(labels, COMPOSE_LABELS)
+    names = [name] if name else services_of_container(labels["name"]) or [labels["name"]]
+    found = [directory.find(it, None, peer=True) for it in names]
+    return next(filter(directory.is_known, found), found[0])
 
 
 def first_label(labels: Labels, names: Sequence[str]) -> str:
@@ -75,7 +117,10 @@ def first_label(labels: Labels, names: Sequence[str]) -> str:
 
 def _first(labels: Labels, choices: Sequence[By]) -> By | None:
     for by in choices:
-        if by.form == "constant" or labels.get(by.label, "") not in _NO_NAME:
+        value = labels.get(by.label, "")
+        # ztunnel gives a Service's waypoint as the workload that was called.
+        is_waypoint = by.label == "destination_workload" and value.endswith("waypoint")
+        if not by.is_label or (value not in _NO_NAME and not is_waypoint):
             return by
     return None
 
@@ -83,7 +128,12 @@ def _first(labels: Labels, choices: Sequence[By]) -> By | None:
 def learn(directory: Directory, view: View, labels: Labels) -> None:
     """Note what one series tells of the names that others may use for its service."""
     by = _first(labels, view.service)
-    if by is None or by.form not in ("name", "pod"):
+    if by and by.form == "target" and (scraped := directory.targets.get(key_of(labels))):
+        if port := first_label(labels, LISTENING):
+            address = f"{normal_address(labels['instance']).rpartition(':')[0]}:{port}"
+            directory.addresses[address] = scraped.workload
+        return
+    if by is None or by.form not in ("name", "pod", "target"):
         return
     text, namespace = labels[by.label], first_label(labels, by.namespace) or None
     if by.form == "pod":
@@ -105,8 +155,8 @@ def learn(directory: Directory, view: View, labels: Labels) -> None:
         return
     if by.form == "name" and (pod := first_label(labels, view.pod)):
         directory.self_names[Pod(pod, workload.namespace), workload.name] = None
-    if split_address(target := labels.get("instance", ""))[1]:
-        directory.addresses[target] = workload
+    if split_address(target := labels.get("instance", "")).port:
+        directory.addresses[normal_address(target)] = workload
 
 
 def identify(
@@ -119,15 +169,22 @@ def identify(
         return Party(UNKNOWN, tuple(unknown)) if unknown else None
     if by.form == "constant":
         return Party(Workload(by.label), ())
+    if by.form == "store":
+        return Party(directory.called[by.label], ()) if by.label in directory.called else None
     text, namespace = labels[by.label], first_label(labels, by.namespace) or None
-    if by.form == "operation":
-        if text not in directory.server_of:
-            return None
-        workload = directory.find(directory.server_of[text], None, near)
+    if by.form == "target" and (target := directory.targets.get(key_of(labels))):
+        return Party(target.workload, ("job",) if target.whole_job else ("job", "instance"))
+    if by.form in ("operation", "rpc") and len(directory.served.get(text, ())) == 1:
+        [workload] = directory.served[text]
+    elif by.form == "operation":
+        return None
+    elif by.form == "rpc":
+        guess = directory.find(text.rpartition(".")[2], None, near, peer=True)
+        workload = guess if directory.is_known(guess) else Workload(text)
     elif by.form == "pod":
         workload = directory.owner(Pod(text, namespace))
-    elif by.form == "traefik":
-        workload = directory.find_hyphenated(text)
+    elif by.form == "backend":
+        workload = find_backend(directory, text)
     elif by.form == "database":
         workload = _addressed(directory, labels, text, near)
     else:
@@ -138,9 +195,13 @@ def identify(
 def _addressed(directory: Directory, labels: Labels, text: str, near: str | None) -> Workload:
     host, port = split_address(text)
     port = port or first_label(labels, ("server_port", "net_peer_port"))
-    address = f"{host}:{port}" if port and ":" not in host and is_anonymous(host) else text
+    bracketed = f"[{host}]" if ":" in host else host
+    address = f"{bracketed}:{port}" if port and is_anonymous(host) else text
     workload = directory.find(address, None, near, peer=True)
     system = first_label(labels, DATABASE_SYSTEM)
     if system and is_anonymous(split_address(workload.name)[0]):
-        return Workload(system if is_loopback(host) else f"{system}@{host}")
+        local = directory.called.get(system, Workload(system))
+        workload = local if is_loopback(host) else Workload(f"{system}@{host}")
+    if system:
+        directory.kinds[workload] = "datastore"
     return workload

@@ -1,13 +1,15 @@
 """The values of one poll, and which of them the stream has not had yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from blamerank.consumer.events import Edge, Event, Sample
 from blamerank.consumer.sources.metrics.api import Grid
+from blamerank.consumer.sources.metrics.dialect import Dialect
 from blamerank.scoring.compiled import Floats
+from blamerank.scoring.signals import HIGHEST, SIGNALS, SUM
 
 LINK = ""  # stands in for a KPI on an edge that is seen, but not measured
 _DIGITS = 7
@@ -17,12 +19,13 @@ _REDESCRIBE_S = 3600
 
 
 class Subject(NamedTuple):
-    """A service or node; with `caller`, an edge to it; with `instance`, one of its pods."""
+    """An entity; with `caller`, an edge to it; with `instance` or `operation`, a part of it."""
 
     service: str
     caller: str = ""
     instance: str = ""
     node: str = ""
+    operation: str = ""
 
 
 class Reading(NamedTuple):
@@ -30,15 +33,29 @@ class Reading(NamedTuple):
 
     values: Floats
     query: Callable[[], str] | None = None
+    ours: bool = True  # false for the user's own query, which is never rewritten
 
 
 Readings = dict[Subject, dict[str, Reading]]
 
 
+def rolled_up(kind: int, parts: Sequence[Floats]) -> Floats:
+    """An entity's values, from those of its instances. NaN where none has one."""
+    if len(parts) == 1:
+        return parts[0]
+    rows, how = np.array(parts), SIGNALS[kind].roll_up
+    if how == HIGHEST:  # a sum would double in every rollout
+        return np.asarray(np.fmax.reduce(rows))
+    reporting = (~np.isnan(rows)).sum(axis=0)
+    shares = 1 if how == SUM else np.maximum(reporting, 1)
+    return np.where(reporting > 0, np.nansum(rows, axis=0) / shares, np.nan)
+
+
 class Outbox:
     """Turns readings into events: every new step, and the earlier ones whose values changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
         self._grid = Grid(0, 0, 0)
         self._rows: dict[tuple[Subject, str], int] = {}
         self._sent: Floats = np.empty((0, 0))
@@ -51,7 +68,11 @@ class Outbox:
         values = _rounded(values.reshape(len(keys), len(grid.times)))
         earlier = self._earlier(keys, values, grid, since)
         same = np.isclose(values, earlier, rtol=_CORRECTION, atol=0.0)
-        traffic = [row for row, (_, kpi) in enumerate(keys) if kpi == "call_rate"]
+        traffic = [
+            row
+            for row, (subject, kpi) in enumerate(keys)
+            if kpi == "call_rate" and not subject.operation  # those come and go by admission
+        ]
         grown = (values[traffic] > _UNDERCOUNT * np.nan_to_num(earlier[traffic])).any(axis=0)
         late = (grid.times[column] for column in np.flatnonzero(grown).tolist())
         self.undercounted_from = next((ts for ts in late if ts <= since), None)
@@ -89,17 +110,22 @@ class Outbox:
     def _event(
         self, ts: float, subject: Subject, kpis: dict[str, float], own: dict[str, Reading]
     ) -> Event:
-        # One query shows all of a service's pods, so only the first of them carries it.
-        described = Subject(subject.service, instance="*") if subject.instance else subject
+        # One query shows all of a service's pods or routes, so only the first of them carries it.
+        described = subject
+        if subject.instance or subject.operation:
+            described = Subject(subject.service, instance="pods" if subject.instance else "routes")
         queries = {}
         for kpi in kpis:
             if (described, kpi) not in self._described and (query := own[kpi].query):
                 self._described.add((described, kpi))
-                queries[kpi] = query()
+                text = query()
+                queries[kpi] = self._dialect.write(text) if own[kpi].ours else text
         if subject.caller:
             return Edge(ts, subject.caller, subject.service, kpis=kpis, queries=queries or None)
         pod, node = subject.instance or None, subject.node or None
-        return Sample(ts, subject.service, kpis, queries or None, pod, node)
+        return Sample(
+            ts, subject.service, kpis, queries or None, pod, node, subject.operation or None
+        )
 
 
 def _rounded(values: Floats) -> Floats:

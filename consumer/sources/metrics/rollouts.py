@@ -1,8 +1,8 @@
-"""Rollouts, seen as new images and new pod templates in kube-state-metrics."""
+"""Rollouts, seen as new images, new pod templates and new versions."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from blamerank.consumer.events import Change
 from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics.api import Grid, Table
+from blamerank.consumer.sources.metrics.builds import IMAGE, Build
 from blamerank.consumer.sources.metrics.directory import Directory, Recent
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.kubernetes import (
@@ -42,10 +43,12 @@ _DEFAULT_REGISTRY = re.compile(r"^(index\.)?docker\.io/(library/)?")
 
 
 class _Track(NamedTuple):
-    """What has versions: the image of one of a workload's containers, or its whole template."""
+    """What has versions: a container's image, a metric that states one, or a whole template."""
 
     workload: Workload
-    container: str = ""
+    container: str = ""  # or the metric
+    noun: str = IMAGE
+    source: str = "kubernetes"
 
 
 class _Appearance(NamedTuple):
@@ -66,7 +69,8 @@ class _Versions:
 class _Rollout:
     seen: int
     started: float
-    images: dict[str, tuple[str, str]] = field(default_factory=dict)  # container: old, new
+    source: str
+    images: dict[_Track, tuple[str, str]] = field(default_factory=dict)  # old, new
     template: str = ""
     back: bool = True  # all that it brings has run before
     sent: bool = False
@@ -78,13 +82,22 @@ class Rollouts:
         self._versions: Recent[_Track, _Versions] = Recent()
         self._rollouts: dict[Workload, _Rollout] = {}
 
-    def events(self, tables: dict[str, Table], grid: Grid, since: float) -> Iterator[Change]:
+    def events(
+        self, tables: dict[str, Table], builds: Sequence[Build], grid: Grid, since: float
+    ) -> Iterator[Change]:
         """For the steps after `since`. What runs when a workload is first seen is no change."""
         self._versions.advance(grid.start)
         whole = {name: table for name, table in tables.items() if not table.partial}
         present: dict[_Track, dict[str, Flags]] = defaultdict(dict)
         for track, version, flags in self._sightings(whole):
             present[track][version] = flags | present[track].get(version, False)
+        # Where Kubernetes shows the rollout, a version would only report it again.
+        deployed = {self._homes.name(track.workload) for track in present} if builds else set()
+        for workload, _, metric, version, running in builds:
+            if self._homes.name(workload) not in deployed:
+                track = _Track(workload, metric, IMAGE if metric == IMAGE else "version", "metrics")
+                version, flags = _DEFAULT_REGISTRY.sub("", version), running[-len(grid.times) :]
+                present[track][version] = flags | present[track].get(version, False)
         created = {
             (value_of(labels, "namespace"), labels.get("replicaset", "")): float(np.nanmax(values))
             for labels, values in (whole["created"].rows() if "created" in whole else ())
@@ -150,16 +163,14 @@ class Rollouts:
 
     def _note(self, track: _Track, ts: int, started: float, old: str, new: str, back: bool) -> None:
         rollout = self._rollouts.get(track.workload)
-        again = rollout and (
-            track.container in rollout.images if track.container else rollout.template
-        )
+        again = rollout and (track in rollout.images if track.container else rollout.template)
         if rollout is None or again:
-            rollout = self._rollouts[track.workload] = _Rollout(ts, started)
+            rollout = self._rollouts[track.workload] = _Rollout(ts, started, track.source)
         rollout.started, rollout.back = min(rollout.started, started), rollout.back and back
         if track.container:
             # Pods that were slow to start may still bring the first news of the image.
             rollout.sent = rollout.sent and bool(rollout.images)
-            rollout.images[track.container] = (old, new)
+            rollout.images[track] = (old, new)
         else:
             rollout.template = new
 
@@ -172,8 +183,10 @@ class Rollouts:
                 del self._rollouts[workload]
 
     def _change(self, workload: Workload, rollout: _Rollout) -> Change:
-        images = [rollout.images[container] for container in sorted(rollout.images)]
-        summary = "; ".join(f"image {old} → {new}" for old, new in images)
+        tracks = sorted(rollout.images)
+        images = [rollout.images[track] for track in tracks]
+        steps = ("{} {} → {}".format(track.noun, *rollout.images[track]) for track in tracks)
+        summary = "; ".join(dict.fromkeys(steps))
         suffix = ":image" if images else ""
         return Change(
             float(rollout.seen),
@@ -183,5 +196,5 @@ class Rollouts:
             revision=images[0][1] if images else None,
             summary=summary or f"new pod template {rollout.template}",
             started_at=min(rollout.started, rollout.seen),
-            source="kubernetes",
+            source=rollout.source,
         )

@@ -2,28 +2,29 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from blamerank.consumer.sources.metrics import kubernetes
 from blamerank.consumer.sources.metrics.api import Batch, Table, gather
 from blamerank.consumer.sources.metrics.discovery import Catalogue
-from blamerank.consumer.sources.metrics.families import FAMILIES, Family
+from blamerank.consumer.sources.metrics.families import FAMILIES
 from blamerank.consumer.sources.metrics.poller import PrometheusSource
+from blamerank.consumer.sources.metrics.programs import CADVISOR, KUBE_STATE, NODE_EXPORTER
 from blamerank.consumer.sources.metrics.readings import Subject
-from blamerank.consumer.sources.metrics.resources import CADVISOR, NODE_EXPORTER
+from blamerank.consumer.sources.metrics.views import Family
 from blamerank.consumer.text import flatten, format_duration, format_time
 
-_EXPORTERS = {
-    kubernetes.NAME: "restarts, conditions, rollouts and placement",
-    CADVISOR: "the CPU and memory of pods",
-    NODE_EXPORTER: "the CPU, pressure, memory and disks of nodes",
+_GIVES = {
+    KUBE_STATE: "restarts, conditions, rollouts and placement",
+    CADVISOR: "the CPU and memory of containers",
+    NODE_EXPORTER: "the CPU, pressure, memory and disks of machines",
 }
-_REQUEST_LIKE = (
-    '{__name__=~".*(request|http|rpc|calls).*(total|count)", __name__!~'
-    '"(prometheus|promhttp|apiserver|rest_client|kube.*|etcd|coredns|alertmanager|vm|go|net)_.*"}'
+_OTHER_COUNTERS = (
+    '{__name__=~".*_(total|count)", __name__!~'
+    '"(prometheus|promhttp|apiserver|rest_client|kube.*|etcd|alertmanager|vm|go|net)_.*"}'
 )
-_NAMES_SHOWN = 3
+_OWN_QUERIES = "read them with [[prometheus.queries]]"
+_NAMES_SHOWN, _ENTITIES_SHOWN = 3, 12
 
 
 class Check(NamedTuple):
@@ -39,20 +40,53 @@ def survey(source: PrometheusSource) -> Iterator[Check]:
     for family in FAMILIES:
         if any(meter.family is family for meter in catalogue.meters):
             yield _family(source, family)
+    for program, entities in source.resources.used.items():
+        yield Check("ok", "metrics", f"{program} found: {_GIVES.get(program) or _listed(entities)}")
+    yield from _missing_exporters(source)
+    yield from _unseen(source)
     if not any(used.values()):
         finding = "no request metrics, so errors and latency are unseen"
-        fix = (
-            f"export one of: {', '.join(it.name for it in FAMILIES[:-1])}; or add your own queries"
-        )
+        fix = "scrape your proxy, or add a Prometheus or OpenTelemetry middleware to your services"
         yield Check("warning", "metrics", finding, fix)
-    elif not any(subject.caller for subjects in used.values() for subject in subjects):
+    else:
+        yield from _unlinked(source)
+
+
+def _missing_exporters(source: PrometheusSource) -> Iterator[Check]:
+    directory = source.directory
+    on_kubernetes = directory.pods or any(target.pod for target in directory.targets.values())
+    on_kubernetes = on_kubernetes or any(it.namespace for it in directory.reporters)
+    for exporter in _GIVES if on_kubernetes else [NODE_EXPORTER]:
+        if not source.catalogue.has(exporter):
+            finding = f"no {exporter}, for {_GIVES[exporter]}"
+            yield Check("warning", "metrics", finding, f"scrape {exporter}")
+
+
+def _unseen(source: PrometheusSource) -> Iterator[Check]:
+    if unread := source.last.unread:
+        finding = f"scraped, but understood only as far as `up` and the process: {_listed(unread)}"
+        yield Check("warning", "jobs", finding, f"if they have metrics that matter, {_OWN_QUERIES}")
+    if down := source.resources.never_up:
+        finding = f"not up at any time that was read, so not seen at all: {_listed(down)}"
+        yield Check("warning", "jobs", finding, "see Prometheus's Targets page")
+
+
+def _unlinked(source: PrometheusSource) -> Iterator[Check]:
+    edges = [subject for subject in source.readings if subject.caller]
+    serving = {it.service for it, kpis in source.readings.items() if "call_rate" in kpis}
+    fix = "export client metrics, send traces, or set `topology`"
+    if not edges:
         finding = "no metrics name a service's callees, so there is no call graph"
-        yield Check("warning", "metrics", finding, "export client metrics, or set `topology`")
-    for exporter, gives in _EXPORTERS.items():
-        if catalogue.has(exporter):
-            yield Check("ok", "metrics", f"{exporter} found: {gives}")
-        else:
-            yield Check("warning", "metrics", f"no {exporter}, for {gives}", f"scrape {exporter}")
+        yield Check("warning", "metrics", finding, fix)
+    elif alone := serving.difference(*(edge[:2] for edge in edges)):
+        finding = f"no metrics say who calls, or is called by: {_listed(alone)}"
+        yield Check("warning", "call graph", finding, fix)
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = ", ".join(flatten(name, 60) for name in sorted(names)[:_ENTITIES_SHOWN])
+    more = len(names) - _ENTITIES_SHOWN
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _family(source: PrometheusSource, family: Family) -> Check:
@@ -73,13 +107,11 @@ def _family(source: PrometheusSource, family: Family) -> Check:
     return Check("warning", "metrics", finding, "check that it is still being written")
 
 
-def _counted(subjects: Iterable[Subject]) -> str:
-    kinds = Counter("edge" if it.caller else "pod" if it.instance else "service" for it in subjects)
-    return ", ".join(
-        f"{kinds[kind]:,} {kind}{'s' if kinds[kind] > 1 else ''}"
-        for kind in ("service", "edge", "pod")
-        if kinds[kind]
-    )
+def _counted(subjects: Collection[Subject]) -> str:
+    counts = Counter("edge" if it.caller else "instance" for it in subjects if any(it[1:]))
+    services = [it.service for it in subjects if not any(it[1:])]
+    parts = (f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in sorted(counts.items()))
+    return "; ".join(filter(None, [_listed(services), ", ".join(parts)]))
 
 
 async def why_nothing(source: PrometheusSource, at: float) -> Check:
@@ -88,23 +120,25 @@ async def why_nothing(source: PrometheusSource, at: float) -> Check:
     today = Catalogue(source.config)
     if now - at > 300:
         await today.refresh(batch, now)
-    if today.metrics:
+    if today.metrics - {"up"}:
         finding = f"has metrics now, but none at {format_time(at)}"
         return Check("problem", source.name, finding, "check the time, and the server's retention")
     targets, down, similar = await gather(
         batch.read("up", "count(up)", at),
         batch.read("up", "count(up == 0)", at),
-        batch.read("names", f"group by (__name__) ({_REQUEST_LIKE})", at),
+        batch.read("names", f"group by (__name__) ({_OTHER_COUNTERS})", at),
     )
     finding = f"answers, but has none of the metrics that blamerank reads at {format_time(at)}"
     names = sorted(labels.get("__name__", "") for labels in similar.labels) if similar else []
-    if names:
+    if source.config.match:
+        fix = "check `prometheus.match`, which every series must fit"
+    elif names:
         shown = ", ".join(flatten(name, 60) for name in names[:_NAMES_SHOWN])
-        fix = f"it has others, such as {shown}: read them with [[prometheus.queries]]"
+        fix = f"it has others, such as {shown}: {_OWN_QUERIES}"
     elif _number(down):
         fix = f"{_number(down)} of its {_number(targets)} targets are down: see its Targets page"
     elif _number(targets):
-        fix = "scrape kube-state-metrics, or one of the request families in docs/metrics.md"
+        fix = "scrape your services, or any of the programs in docs/metrics.md"
     else:
         fix = "it has no scrape targets either: check the time, `prometheus.tenant` and its jobs"
     return Check("problem", source.name, finding, fix)

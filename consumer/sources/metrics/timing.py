@@ -24,6 +24,7 @@ class Pace:
 
     what: str
     selector: str
+    waited_for: bool = True
     interval_s: float | None = None
     measured_at: float = -math.inf  # when the interval was
     complete_until: float = math.inf
@@ -66,7 +67,7 @@ class Pace:
             self.complete_until = until
 
     def is_arriving(self, now: float) -> bool:
-        return now - self.advanced_at <= 2 * (self.interval_s or 60.0) + 15.0
+        return self.waited_for and now - self.advanced_at <= 2 * (self.interval_s or 60.0) + 15.0
 
     def window_s(self, config: PrometheusConfig) -> int:
         least = config.rate_window_s or min(60, 4 * config.step_s)
