@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import orjson
 
+from blamerank.consumer.events import severity_name
 from blamerank.consumer.identity.hosts import is_outside, split_address
 from blamerank.consumer.logs.levels import LETTERS, Level, named_level, status_level
 from blamerank.consumer.logs.stacks import with_causes, without_frames
@@ -21,7 +22,8 @@ _TEMPLATE = ("@mt", "messagetemplate")  # Serilog
 _ERROR = (
     *("error", "err", "error.message", "err.message", "exception", "exception.type"),
     *("exception.message", "exception.value", "thrown.name", "thrown.message"),
-    *("thrown.cause.message", "err.cause.message", "exc_info", "@x"),
+    *("thrown.cause.message", "err.cause.message", "error.cause.message", "exc_info", "@x"),
+    *("exception.exc_type", "exception.exc_value"),
 )
 _REASON = ("cause", "reason", "response_code_details", "upstream_transport_failure_reason")
 _STACK = (
@@ -44,6 +46,7 @@ _PEER = {
 _STATUS = (
     *("status", "status_code", "statuscode", "response_code", "downstreamstatus", "res.statuscode"),
     *("http.status_code", "http.response.status_code", "response.status", "httprequest.status"),
+    "code",
 )
 _METHOD = (
     *("method", "request_method", "requestmethod", "req.method", "request.method", "http.method"),
@@ -80,6 +83,12 @@ def stated_level(fields: Fields) -> Level | None:
     for key in _LEVEL:
         if key in fields and (level := named_level(fields[key])):
             return level
+    if type(number := fields.get("severitynumber", fields.get("severity_number"))) is int:
+        return named_level(severity_name(number))
+    if _text(fields.get("status")).isalpha() and (level := named_level(fields["status"])):
+        return level
+    if "__cursor" in fields and fields.get("priority") != "6":  # journald's default says nothing
+        return named_level(fields.get("priority"))
     if "@t" in fields or ("v" in fields and "caller" in fields):  # Serilog and klog omit `info`
         return "info"
     return LETTERS.get(_text(fields.get("s")))  # MongoDB
@@ -143,6 +152,8 @@ def _status(fields: Fields) -> int:
 def _flat(nested: dict[str, object], prefix: str = "", depth: int = 1) -> dict[str, object]:
     fields = {prefix + key.lower(): value for key, value in nested.items()}
     for key, value in list(fields.items()) if depth < _MAX_DEPTH else ():
+        if key == "exception" and type(value) is list and value:  # structlog lists the chain
+            value = value[0]
         if type(value) is dict:
             inner = _flat(value, "" if key in (*_GROUPS, "record") else f"{key}.", depth + 1)
             fields |= (

@@ -28,7 +28,12 @@ _SUFFIX = (
     r"(?:[-_]?(?:base(?:64)?|confirm(?:ation)?|again|repeat|hash|digest|value|data|str(?:ing)?|text"
     r"|plain|raw|b64|hex|new|old|current|prod(?:uction)?|live|primary|secondary|\d(?!\d))){0,3}"
 )
-_NAME = rf"(?:{_CHOSEN}|{_GENERATED}){_SUFFIX}"
+# A variable in capitals may go on with any words, but for those that only describe a secret.
+_VARIABLE = (
+    r"(?-i:(?:PASSWORD|SECRET|TOKEN)(?:_[A-Z0-9]{1,20}+){1,3}+"
+    r"(?<!NAME)(?<!FILE)(?<!PATH)(?<!URL)(?<!LENGTH)(?<!TTL)(?<!TIMEOUT)(?<!ERROR)(?<!EXPIRED)(?==))"
+)
+_NAME = rf"(?:{_CHOSEN}|{_GENERATED}|authorization|cookie){_SUFFIX}"
 # In "cannot refresh token: connection refused", what follows the colon is the reason.
 _REASON = (
     r"(?:rpc|connection|context|dial|lookup|failed|error|invalid|expired|missing|not|no|unable|too"
@@ -46,9 +51,11 @@ _LITERAL = (
     r"|(?:\[\]\w++)?\{[^}]*+\}?|\[[^\]]*+\]?|<Buffer[^>]*+>?"
 )
 _VALUE = rf"(?:{_LITERAL}|\S++)"
-_ASSIGN = rf"(?:{_QUOTE})?+\]?+ {{0,3}}+(?:=>|:=|[=:]|%3d) {{0,3}}+"
-_NEXT = rf"(?:{_QUOTE}, ?+| ++)"  # from one argument of a command to the next, as text or in a list
-_SCHEME = r"(?:[a-z]{2,24}+(?:-[\w-]{1,30}+)?|aws4[\w-]{0,30}+) ++"
+_ASSIGN = rf"\]?+(?:{_QUOTE})?+\]?+ {{0,3}}+(?:=>|:=|[=:]|%3d) {{0,3}}+"
+_NEXT = (
+    rf"(?:{_QUOTE}, ?+|,? ++)"  # from one argument of a command to the next, as text or in a list
+)
+_SCHEME = r"(?:[a-z]{2,24}+\d?(?:-[\w-]{1,30}+)?|aws4[\w-]{0,30}+) ++"
 _PARAMETERS = rf"(?:\w++=(?:{_QUOTED}|[^\s,]*+), ?+)*+(?:\w++=(?={_QUOTE}))?"
 _PORT = r"(?<=:)\d{2,5}(?:[/:\s]|$)"
 
@@ -70,7 +77,7 @@ def _option(programs: str, flag: str) -> _Rule:
     """A program's own option for a password, in a command that is logged because it failed."""
     program = "|".join(programs.split())
     return _rule(
-        programs, rf"""((?:{program})\w{{0,5}}+[ "'\\].{{0,200}}?(?<=[ "'])(?-i:{flag})){_VALUE}"""
+        programs, rf"""((?:{program})\w{{0,5}}+[ "',\\].{{0,200}}?(?<=[ "'])(?-i:{flag})){_VALUE}"""
     )
 
 
@@ -92,8 +99,9 @@ _RULES = (
     _rule("bearer", r"(bearer ++)(?!(?:token|auth[a-z]*+)\b)[\w.~+/=-]{6,}+"),
     _rule("basic", r"(basic ++)(?-i:(?![A-Z]?[a-z]*+\b))[a-z0-9+/]{8,}+=*+"),
     _rule(
-        "pass pw secret",
-        rf"((?:{_CHOSEN}){_SUFFIX}{_ASSIGN})(?!(?<=: ){_REASON}|{_PORT}){_VALUE}",
+        "pass pw secret token_",
+        rf"((?:(?:{_CHOSEN}){_SUFFIX}|{_VARIABLE}){_ASSIGN})"
+        rf"(?!(?<=: ){_REASON}|{_PORT}){_VALUE}",
     ),
     _rule(
         "token credential sig key auth otp jwt cvv sess",
@@ -101,7 +109,9 @@ _RULES = (
         rf"(?!(?<=: )(?:{_REASON}|{_SENTENCE})|{_PORT}){_VALUE}",
     ),
     # A name and its value as two fields, in either order, or as a pair.
-    _rule("value", rf"({_NAME}(?:{_QUOTE})?+,? ?+(?:{_QUOTE})?+value{_ASSIGN}){_VALUE}"),
+    _rule(
+        "value", rf"({_NAME}(?:{_QUOTE})?+,? ?+(?:{_QUOTE})?+(?:parameter)?value{_ASSIGN}){_VALUE}"
+    ),
     _rule(
         "value",
         rf"(value{_ASSIGN})(?:{_QUOTED})"
@@ -109,15 +119,16 @@ _RULES = (
     ),
     _rule(
         "', \",",
-        rf"([(\[]b?{_QUOTE}[\w-]{{0,40}}?(?:{_NAME}|authorization|cookie){_QUOTE}, ?+)"
+        rf"([(\[]b?{_QUOTE}[\w-]{{0,40}}?{_NAME}{_QUOTE}, ?+)"
         rf"b?(?:{_QUOTED})(?=[)\]])",
     ),
     _rule(
         "--", rf"(--[a-z-]{{0,30}}(?:pass(?:word|wd)?|token|secret|key){_NEXT})(?!['\"]?-){_VALUE}"
     ),
+    _rule("-pass", rf"""((?<=[ "'])-pass(?:word)?{_NEXT})(?!['"]?-){_VALUE}"""),
     _option("curl", rf"(?:-u|--user|--proxy-user)(?:{_NEXT}|=)?+(?!-)"),
     _option("redis-cli valkey-cli", f"-a{_NEXT}"),
-    _option("mysql mariadb", r"""-p(?![ "'])"""),
+    _option("mysql mariadb", rf"-p(?![ ,]|{_QUOTE}[,)\]])"),
     _option("sshpass mongo docker podman", rf"-p(?:{_NEXT})?+(?!(?:{_QUOTE})?[\d.:]++\b)"),
     _rule(
         "passw token secret key identified",

@@ -42,7 +42,7 @@ _STATUS = re.compile(r" [1-5]\d\d\b")  # far quicker to look for
 _ACCESS = re.compile(
     # The common log format, and the many servers that imitate it
     r"""\b(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (?:https?:/)?/[^\s"]{0,2000}+"""
-    r"""(?: "?HTTP/[\d.]++)?"?(?: from \S++)?(?: -| ->)? ([1-5]\d\d)(?![\w.]| ?ms)"""
+    r"""(?: "?HTTP/[\d.]++)?"?(?: from \S++)?(?: -| ->)? ([1-5]\d\d)(?![\w.]| ?ms| bytes)"""
     r"| (?P<backend>[\w.-]++)/\S{1,100}+ (?:[-+]?\d++/){4}[-+]?\d++ ([1-5]\d\d) "  # HAProxy
     r"|^\[GIN\][^|]*+\| *+([1-5]\d\d) *+\|"
     r"|\bCompleted ([1-5]\d\d) [A-Z]"  # Rails

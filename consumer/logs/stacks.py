@@ -12,6 +12,7 @@ _HEADLINE = re.compile(
     r"\s*+(?:Caused by: |---> |\[cause\]: )?"
     r"([A-Za-z][\w.$\\]*+(?:(?: \(\w++\))?: (\S.*)|(?:(?<=Exception)|(?<=Error))$))"
 )
+_HEADLINES_KEPT = 10  # at each end
 _EXCEPTION = re.compile(r"\s*+(?:Caused by: |---> )?[\w.$]*+(?:(?<=Exception)|(?<=Error))")
 
 
@@ -38,8 +39,10 @@ def without_frames(text: str) -> str:
 def with_causes(message: str, stack: str) -> str:
     """The message, then each exception of the stack that it does not tell of yet."""
     is_python = _PYTHON[0] in stack
-    for line in stack.splitlines():
-        found = None if is_python and line.startswith(" ") else _HEADLINE.match(line)
-        if found and (found[2] or found[1]).strip() not in message:
+    lines = (line for line in stack.splitlines() if not (is_python and line.startswith(" ")))
+    headlines = list(filter(None, map(_HEADLINE.match, lines)))
+    del headlines[_HEADLINES_KEPT:-_HEADLINES_KEPT]
+    for found in headlines:
+        if (found[2] or found[1]).strip() not in message:
             message = f"{message}: {found[1]}" if message else found[1]
     return message

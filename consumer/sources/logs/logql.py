@@ -12,6 +12,7 @@ _MILD_LEVELS = "trace|debug|info"
 # How formats mark trouble without a word for it: a letter, a number, a sign, or an HTTP status.
 _MARKS = (
     r'\b[WEF]\d{4,8} |:\d\d[.,\d\sZ]* [WEF#][ /!]|^<\d+>|"level": ?[3456]\d?0\b|"s":"[WEF]"'
+    r'|"PRIORITY" ?: ?"[0-4]"|(?i:severity_?number)": ?(1[3-9]|2\d)'
     r'|[ "|] ?5\d\d[ |]| 5\d\d$|(?i:status|code)"?[:=] ?"?5\d\d\b'
 )
 # Loki takes the first name of a level anywhere in a line, as in "Failed to get node info".
