@@ -23,7 +23,7 @@ PROGRAMS = (
         *("connection slots", "database system is", "is the server running on that host"),
     ),
     _program("mysql mariadb", "3306 9104", "lock wait timeout exceeded"),
-    _program("redis valkey", "6379 9121", "jedis", "lettuce", "oom command not allowed"),
+    _program("redis valkey", "6379 9121", "jedis", "lettuce", "when used memory >"),
     _program("rabbitmq rabbit", "5672 15692", "amqp", "pika."),
     _program("kafka", "9092 9308", "sarama"),
     _program("mongodb mongo", "27017 9216"),
@@ -35,7 +35,7 @@ _REFUSAL = re.compile(
     r"refused|unavailable|unreachable|timed? ?out|reset by peer|broken pipe|econn|too many"
     r"|connection ?(?:error|exception|fail|lost|closed|was|is|slots)|(?:not|n't|to) connect"
     r"|(?:closed|terminating|lost) (?:the )?connection|streamlost|gone away|max number of"
-    r"|deadlock|obtain lock|database system is|is loading|read[- ]?only|misconf|oom command"
+    r"|deadlock|obtain lock|database system is|is loading|read[- ]?only|misconf|used memory >"
     r"|out of memory|no space|disk full"
 )
 _WORD = re.compile("[a-z]+")

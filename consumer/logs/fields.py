@@ -61,6 +61,7 @@ _JSON_PAIR = re.compile(r'"([\w.@]{1,40}+)": ?"((?:[^"\\]|\\.)*+)')
 _LOGFMT_START = re.compile(r"[\w.]{1,40}+=")
 _LOGFMT_PAIR = re.compile(r'(?<!\S)([\w.]++)=(?:"((?:[^"\\]|\\.)*+)"?|(\S*+))')
 _HOLE = re.compile(r"\{[@$]?(\w++)[^{}]{0,20}+\}")
+_BARE_OBJECT = re.compile(r"<[\w.]++ object at 0x\w++>")  # it would hide the cause at the end
 _HTTP_STATUS = re.compile(r"[1-5]\d\d")
 _NOTHING = ("null", "nil", "<nil>", "none", "false", "-", "0")
 
@@ -122,7 +123,7 @@ def with_details(message: str, fields: Fields) -> str:
         parts.append(f"{_first(fields, _METHOD)} {path} {status}".strip())
     parts += [without_frames(_text(fields[key])) for key in (*_ERROR, *_REASON) if key in fields]
     for part in parts:
-        if part not in message:
+        if part not in message and not _BARE_OBJECT.fullmatch(part):
             message = f"{message}: {part}" if message else part
     if stack := _first(fields, _STACK):
         message = with_causes(message, stack)

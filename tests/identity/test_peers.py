@@ -68,7 +68,7 @@ def test_the_peer_of_a_line(line, expected):
 
 
 def test_a_refusal_names_a_datastore_by_its_program_only_if_there_is_one():
-    line = "OOM command not allowed when used memory > 'maxmemory'."
+    line = "OutOfMemoryError: command not allowed when used memory > 'maxmemory'."
     stores = dict.fromkeys(["cart-redis", "redis-sessions"], "datastore")
     assert Known({"redis", "redis-exporter"}).addressed_in(line) == ["redis"]
     assert Known({"cart-redis", "cart"}, kinds=stores).addressed_in(line) == ["cart-redis"]

@@ -165,6 +165,7 @@ def test_a_python_traceback_keeps_all_of_a_message_of_several_lines_once():
     attributes = {"exception.message": message, "exception.stacktrace": stack}
     found = read_line(f"cannot pay\n{stack}", "error", attributes)
     assert found.text == 'cannot pay RpcError: <RpcError: details = "db is full" >'
+    assert read_line("lost", "error", {"exception.message": "<a.B object at 0x7f>"}).text == "lost"
 
 
 def test_colour_codes_leave_nothing_behind_in_any_text():
