@@ -15,9 +15,10 @@ from blamerank.consumer.events import Alert, Edge, Event, Log, Sample, SourceSta
 from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.documents import read_json
-from blamerank.consumer.sources.traces.fold import STEP_S, WAIT_S, Fold
+from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.fold import Fold
 from blamerank.consumer.sources.traces.reporting import SOURCE
-from blamerank.consumer.sources.traces.spans import NS, Batch, pack, unpack
+from blamerank.consumer.sources.traces.spans import NS, WAIT_S, Batch, pack, unpack
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
 _PIECE_S = 5
@@ -28,7 +29,7 @@ class SavedSpans:
     """Spans that came in any order, kept by time in a temporary file so that memory stays flat."""
 
     def __init__(self, names: Names) -> None:
-        self.fold, self.builder = Fold(names), Builder(names)
+        self.fold, self.builder = Fold(Entities(names)), Builder(names)
         self.count, self.first_s, self.last_s = 0, np.inf, 0.0
         self._file = TemporaryFile()  # noqa: SIM115
         self._pieces: dict[int, list[tuple[int, int]]] = {}  # by time: offsets and sizes
@@ -70,17 +71,17 @@ class SavedSpans:
         self._times = self._times or sorted(self._pieces, reverse=True)
         while self._times and self._times[-1] + _PIECE_S <= now_s:
             piece_s = self._times.pop()
-            yield from self._advance(piece_s - WAIT_S)
+            yield from self.fold.advance(piece_s - WAIT_S)
             for batch in self._load(self._pieces.pop(piece_s)):
                 self.fold.add(batch)
         if not whole:
-            yield from self._advance(now_s - _PIECE_S - WAIT_S)
+            yield from self.fold.advance(now_s - _PIECE_S - WAIT_S)
             return
         # The fold takes a span once, however often it is added.
         if self._times and self._times[-1] < now_s:
             for batch in self._load(self._pieces[self._times[-1]]):
                 self.fold.add(batch.where(batch.rows["at"] <= round(now_s * NS)))
-        yield from self._advance(now_s)
+        yield from self.fold.advance(now_s)
         if self._shown_s != self.fold.counted_s:
             self._shown_s = self.fold.counted_s
             yield from self.fold.so_far(now_s)
@@ -95,9 +96,6 @@ class SavedSpans:
             if isinstance(item, Sample | Edge | SourceStatus):
                 self.fold.entities.notice([item])
             yield item
-
-    def _advance(self, until_s: float) -> list[Event]:
-        return self.fold.advance(until_s)
 
     def _save(self, batch: Batch) -> None:
         if not len(batch.rows):

@@ -6,15 +6,13 @@ from collections import Counter
 import numpy as np
 
 from blamerank.consumer.events import Event
-from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.traces.entities import Entities
 from blamerank.consumer.sources.traces.linking import trace_keys
 from blamerank.consumer.sources.traces.measuring import Step
 from blamerank.consumer.sources.traces.reporting import Reporter
-from blamerank.consumer.sources.traces.spans import NO_SPANS, NS, Batch, Shape
+from blamerank.consumer.sources.traces.spans import NO_SPANS, NS, ROW, Batch, Shape
 
 STEP_S = int(os.environ.get("STEP", 15))
-WAIT_S = 10  # after a step, for the rest of its spans: SDKs send every five seconds
 HOLD_S = 60  # after a step, for the long requests that its spans are a part of
 MAX_SPANS, MAX_SHAPES = 250_000, 20_000
 
@@ -28,8 +26,8 @@ class Fold:
     The steps up to `counted_s` are taken to be reported already.
     """
 
-    def __init__(self, names: Names, counted_s: float = 0.0) -> None:
-        self.entities = Entities(names)
+    def __init__(self, entities: Entities, counted_s: float = 0.0) -> None:
+        self.entities = entities
         self.counted_s = int(counted_s) // STEP_S * STEP_S
         self.left_out = Counter[str]()  # spans, by reason
         self._reporter = Reporter(self.entities)
@@ -38,6 +36,11 @@ class Fold:
         self._complete_from = 0  # no span that counts before this is held any more
         self._is_running = bool(counted_s)  # the spans cover the next step from its start
         self._halvings = 0  # of the share of traces that is kept
+
+    @property
+    def has_news(self) -> bool:
+        """Whether any span waits for its step to end."""
+        return any((batch.rows["at"] > self.counted_s * NS).any() for batch in self._batches)
 
     def add(self, batch: Batch) -> None:
         """A repeat of a span counts once."""
@@ -74,10 +77,9 @@ class Fold:
 
     def so_far(self, now_s: float) -> list[Event]:
         """The events of the step that is under way, without rates. It is counted later as usual."""
-        held = self._held()
-        if now_s <= self.counted_s or not (held.rows["at"] > self.counted_s * NS).any():
+        if now_s <= self.counted_s or not self.has_news:
             return []
-        return self._reporter.events(self._step(held, now_s), now_s, None)
+        return self._reporter.events(self._step(self._held(), now_s), now_s, None)
 
     def _step(self, held: Batch, end_s: float) -> Step:
         start, end = self.counted_s * NS, round(end_s * NS)
@@ -87,15 +89,12 @@ class Fold:
         """All the batches as one."""
         if len(self._batches) > 1:
             numbers: dict[Shape, int] = {}
-            rows = np.concatenate([batch.rows for batch in self._batches], dtype=NO_SPANS.rows.dtype)
-            rows["shape"] = np.concatenate(
-                [
-                    np.array([numbers.setdefault(it, len(numbers)) for it in shapes], int)[
-                        own["shape"]
-                    ]
-                    for own, shapes in self._batches
-                ]
-            )
+            renumbered = []
+            for rows, shapes in self._batches:
+                new = np.array([numbers.setdefault(shape, len(numbers)) for shape in shapes], int)
+                renumbered.append(new[rows["shape"]])
+            rows = np.concatenate([batch.rows for batch in self._batches], dtype=ROW)
+            rows["shape"] = np.concatenate(renumbered)
             self._hold(Batch(rows, list(numbers)))
         return self._batches[0] if self._batches else NO_SPANS
 

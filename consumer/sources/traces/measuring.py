@@ -103,7 +103,7 @@ class Step:
         other = np.where(is_answered, shape[links.answer], NONE)
         other = np.where(is_direct, shape[links.caller], other)
         consumes = self._kind == CONSUMER
-        for call, answer in _pairs(shape, other, self._due & links.is_call & is_answered)[0]:
+        for call, answer in _pairs(shape, other, links.is_call & is_answered)[0]:
             self._entities.learn(self._shapes[call], self._service[answer])
 
         def subjects(own: int, far: int) -> Iterable[Subject]:
@@ -111,8 +111,6 @@ class Step:
             if far != NONE and activity.peer_kind != "queue":
                 ends = (service, self._service[far])
                 yield Subject(*(ends[::-1] if activity.kind > 2 else ends))
-                if activity.address:
-                    self.addresses.setdefault(activity.address, ends[1])
             elif found := self._entities.callee_of(self._shapes[own], service):
                 callee, kind = found
                 if activity.kind == CONSUMER or activity.waits:
@@ -123,8 +121,8 @@ class Step:
                     self.kinds |= {callee: kind} if kind != "service" else {}
                     if activity.kind != CONSUMER:
                         yield from subjects_of(callee, activity.operation, None)
-                    if activity.address:
-                        self.addresses.setdefault(activity.address, callee)
+                if activity.address:
+                    self.addresses.setdefault(activity.address, callee)
 
         found, groups = self._grouped(links.is_call | is_direct | consumes, other, subjects)
         awaited = is_answered & ~consumes[links.answer]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from blamerank.consumer.events import EntityKind
 
 NS = 10**9
+WAIT_S = 10  # after a step, for the rest of its spans: SDKs send every five seconds
 # OpenTelemetry's span kinds.
 INTERNAL, SERVER, CLIENT, PRODUCER, CONSUMER = range(1, 6)
 OTHER_OPERATIONS = "other operations"
