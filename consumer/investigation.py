@@ -2,10 +2,12 @@
 
 import asyncio
 import heapq
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import aclosing
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import aclosing, closing
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from blamerank.consumer.engine.engine import Engine
@@ -25,10 +27,13 @@ from blamerank.consumer.sources.metrics.firing import firing_alerts
 from blamerank.consumer.sources.metrics.poller import NOTHING_TO_READ, PrometheusSource
 from blamerank.consumer.sources.metrics.survey import Check, survey, why_nothing
 from blamerank.consumer.sources.polling import BACKFILLING
-from blamerank.consumer.text import flatten, format_duration
+from blamerank.consumer.sources.traces.files import SavedSpans
+from blamerank.consumer.sources.traces.stores import stores_of
+from blamerank.consumer.text import flatten, format_duration, format_time
 
 _NAMES_SHOWN = 8
 _STALE_S = 300.0
+_SPANS_BEFORE_S = 7200.0  # as far back as the windows reach
 
 
 class Investigation(NamedTuple):
@@ -43,13 +48,16 @@ class Investigation(NamedTuple):
 class _Run:
     """Feeds events to a fresh engine as they are read, so that they need not all be kept."""
 
-    def __init__(self, settings: EngineSettings, record: Callable[[Event], object] | None) -> None:
-        self.engine, self._record = Engine(settings), record
+    def __init__(
+        self, settings: EngineSettings, record: Callable[[Event], object] | None, spans: SavedSpans
+    ) -> None:
+        self.engine, self._record, self.spans = Engine(settings), record, spans
         self.checks: list[Check] = []
         self.refusals: list[str] = []
         self.logs: deque[Event] = deque()  # those not yet applied, oldest first
 
-    async def apply(self, events: Iterable[Event]) -> None:
+    async def apply(self, events: Iterable[Event], with_spans: bool = True) -> None:
+        events = self.spans.among(events) if with_spans and self.spans.count else events
         await asyncio.to_thread(self._apply, events)
 
     def _apply(self, events: Iterable[Event]) -> None:
@@ -64,42 +72,95 @@ class _Run:
 async def investigate(
     sources: SourcesConfig,
     settings: EngineSettings,
-    at: float,
+    at: float | None,
     service: str | None = None,
     on_progress: Callable[[str, float], None] | None = None,
     record: Callable[[Event], object] | None = None,
+    spans: Sequence[Path] = (),
 ) -> Investigation:
     """Rank the causes of trouble at the time `at`, as seen from `service` if one is given.
 
     `on_progress` gets what is being done and the share done. `record` gets every event, in the
     order in which a replay gives the same lead. Raises `BlamerankError` if nothing is there.
+    `spans` are files of them. Without `at` it is now, or the end of those if nothing else is read.
     """
-    if sources.prometheus is None:
-        raise BlamerankError("no Prometheus to ask: give --prometheus URL, or set `prometheus.url`")
-    run, names = _Run(settings, record), Names(sources.names)
+    if not (sources.prometheus or sources.jaeger or sources.tempo or spans):
+        raise BlamerankError(
+            "no Prometheus to ask: give --prometheus URL, or set `prometheus.url`."
+            " For traces alone, give --spans FILE, --jaeger URL or --tempo URL"
+        )
     progress = on_progress or (lambda doing, share: None)
+    with closing(SavedSpans(Names(sources.names))) as saved:
+        for path in spans:
+            progress("Reading spans", 0.0)
+            await asyncio.to_thread(saved.read, path)
+        if at is None:
+            at = (
+                min(time.time(), float(saved.last_s))
+                if spans and not sources.prometheus
+                else time.time()
+            )
+        return await _investigate(_Run(settings, record, saved), sources, at, service, progress)
+
+
+async def _investigate(
+    run: _Run,
+    sources: SourcesConfig,
+    at: float,
+    service: str | None,
+    progress: Callable[[str, float], None],
+) -> Investigation:
+    names = Names(sources.names)
     if sources.topology:
         await run.apply([static_topology(sources, at)])
+    await _read_traces(run, sources, at, progress)
     if sources.loki:
         progress("Reading logs", 0.0)
         await _read_logs(run, sources.loki, names, at)
-    async with aclosing(PrometheusSource(sources.prometheus, names)) as prometheus:
-        try:
-            await _read_metrics(run, prometheus, at, progress)
-            await _read_alerts(run, prometheus, names, at)
-        except SourceError as error:
-            url = prometheus.api.client.base_url.copy_with(userinfo=b"")
-            raise BlamerankError(f"cannot read {url}: {error}") from None
+    if sources.prometheus:
+        async with aclosing(PrometheusSource(sources.prometheus, names)) as prometheus:
+            try:
+                await _read_metrics(run, prometheus, at, progress)
+                await _read_alerts(run, prometheus, names, at)
+            except SourceError as error:
+                url = prometheus.api.client.base_url.copy_with(userinfo=b"")
+                raise BlamerankError(f"cannot read {url}: {error}") from None
+    await run.apply(run.logs)
+    await run.apply(
+        await asyncio.to_thread(list, run.spans.events_until(at, whole=True)), with_spans=False
+    )
 
     progress("Ranking", 1.0)
     symptom = _symptom(run, names.resolve(service.strip()).name) if service else None
-    await run.apply([Alert(at, f"ask-{at:.0f}", "Investigation", symptom)])
+    await run.apply([Alert(at, f"ask-{at:.0f}", "Investigation", symptom)], with_spans=False)
     [view], _ = await asyncio.to_thread(run.engine.take_views)
     found = [check.finding for check in run.checks if check.level in ("ok", "note")]
     lacked = [check.finding for check in run.checks if check.level in ("warning", "problem")]
     if run.refusals:
         lacked.append(f"{len(run.refusals):,} events were left out: {run.refusals[0]}")
     return Investigation(view["lead"], view, found, lacked)
+
+
+async def _read_traces(
+    run: _Run, sources: SourcesConfig, at: float, progress: Callable[[str, float], None]
+) -> None:
+    """Add the stores' spans to those of files, and say what there is."""
+    spans, stores = run.spans, stores_of(sources)
+    if not (stores or spans.count):
+        return
+    for store in stores:
+        await spans.fetch(store, at, lambda share: progress("Reading traces", share))
+    count, problems = spans.keep_between(at - _SPANS_BEFORE_S, at), spans.warnings
+    if count:
+        until = format_time(min(spans.last_s, at))
+        run.checks.append(Check("ok", "traces", f"Traces: {count:,} spans, until {until}"))
+    elif spans.count:
+        times = f"from {format_time(spans.first_s)} to {format_time(spans.last_s)}"
+        problems = (f"no span is of this time: they run {times}", *problems)
+    problems = problems or (() if count else ("no spans were found for this time",))
+    if not (count or sources.prometheus):
+        raise BlamerankError(problems[0])
+    run.checks += [Check("warning", "traces", f"Traces: {problem}") for problem in problems]
 
 
 async def _read_logs(run: _Run, config: LokiConfig, names: Names, at: float) -> None:

@@ -11,9 +11,12 @@ from rich.progress import Progress
 from blamerank.consumer.cli.display import err, note, plain, print_lead
 from blamerank.consumer.cli.options import (
     ConfigOption,
+    JaegerOption,
     JsonOption,
     ProfileOption,
     PrometheusOption,
+    SpansOption,
+    TempoOption,
     url_section,
 )
 
@@ -24,6 +27,9 @@ def command(
         str | None,
         typer.Option(metavar="URL", help="Also read warnings and errors from this Loki."),
     ] = None,
+    spans: SpansOption = None,
+    jaeger: JaegerOption = None,
+    tempo: TempoOption = None,
     at: Annotated[
         str | None,
         typer.Option(
@@ -43,7 +49,7 @@ def command(
     profile: ProfileOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Rank the causes of trouble at one moment, straight from Prometheus. Needs no Redis."""
+    """Rank the causes of trouble at one moment, from Prometheus or traces. Needs no Redis."""
     import asyncio
     import time
     from datetime import datetime
@@ -56,24 +62,26 @@ def command(
     from blamerank.consumer.settings import load_settings
 
     moment = parse_moment(at, time.time())
-    settings = load_settings(
-        config, prometheus=url_section(prometheus), loki=url_section(loki), profile=profile
-    )
-    flagged = {"prometheus": prometheus and settings.prometheus, "loki": loki and settings.loki}
+    urls = {"prometheus": prometheus, "loki": loki, "jaeger": jaeger, "tempo": tempo}
+    flagged = {name: url_section(url) for name, url in urls.items() if url}
+    settings = load_settings(config, profile=profile, **flagged)
     sources = settings.sources_for(settings.served[0]).model_copy(
-        update={name: section for name, section in flagged.items() if section}
+        update={name: getattr(settings, name) for name in flagged}
     )
     for path in filter(None, (report, save)):
         if path.is_dir() or not path.parent.is_dir():
             raise BlamerankError(f"cannot write {path}: it is a folder, or its folder is missing")
     if report and save and report.resolve() == save.resolve():
         raise BlamerankError(f"--report and --save both name {save}: give each its own file")
-    if sources.prometheus:
-        note(f"Looking at {datetime.fromtimestamp(moment).astimezone():%a %Y-%m-%d %H:%M:%S %Z}")
+    at_their_end = bool(spans) and at is None and not sources.prometheus
+    if sources.prometheus or sources.jaeger or sources.tempo or spans:
+        when = f"{datetime.fromtimestamp(moment).astimezone():%a %Y-%m-%d %H:%M:%S %Z}"
+        note(f"Looking at {'the end of the spans' if at_their_end else when}")
         ensure_compiled(settings.profile)
     with recording.writing(save) if save else nullcontext() as record, _progress() as progress:
+        asked = None if at_their_end else moment
         answer = asyncio.run(
-            investigate(sources, settings.engine, moment, service, progress, record)
+            investigate(sources, settings.engine, asked, service, progress, record, spans or ())
         )
     for line in answer.found:
         note(f"+ {line}")

@@ -20,6 +20,20 @@ PrometheusOption = Annotated[
     str | None,
     typer.Option("--prometheus", metavar="URL", help="Prometheus, Mimir or VictoriaMetrics."),
 ]
+JaegerOption = Annotated[
+    str | None, typer.Option("--jaeger", metavar="URL", help="Read traces from this Jaeger.")
+]
+TempoOption = Annotated[
+    str | None, typer.Option("--tempo", metavar="URL", help="Read traces from this Tempo.")
+]
+SpansOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--spans",
+        metavar="FILE",
+        help="OTLP/JSON, or a download from Jaeger or Grafana. May be a folder, or repeated.",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 AllowVerdictsOption = Annotated[
     bool, typer.Option("--allow-verdicts", help="Offer the MCP tool record_verdict.")

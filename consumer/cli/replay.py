@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from blamerank.consumer.cli.options import ConfigOption, JsonOption, ProfileOption
+from blamerank.consumer.cli.options import ConfigOption, JsonOption, ProfileOption, SpansOption
 
 
 def command(
     files: Annotated[list[Path], typer.Argument(help="Recordings: JSON Lines, plain or gzipped.")],
+    spans: SpansOption = None,
     as_json: JsonOption = False,
     profile: ProfileOption = None,
     redis: Annotated[
@@ -39,7 +40,7 @@ def command(
         raise BlamerankError("--speed paces re-publishing, so it needs --redis")
     if profile and prefix:
         raise BlamerankError("with --prefix, the running service's own profile ranks the alerts")
-    replay = Replay(settings, skip_invalid, lambda lead: print_lead(lead, as_json))
+    replay = Replay(settings, skip_invalid, lambda lead: print_lead(lead, as_json), spans or ())
     for path in files:
         if prefix:
             asyncio.run(replay.to_service(path, speed))

@@ -1,7 +1,7 @@
 """The three ways to replay a recording: in process, to a running service, to a throwaway one."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -12,21 +12,27 @@ from blamerank.consumer.cli.display import note
 from blamerank.consumer.cli.logs import configure_logs
 from blamerank.consumer.engine.limits import Refusal
 from blamerank.consumer.events import Event
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.incident_view import IncidentView, KeptViews
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.recording import Item, Player, SavedState
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.configured import static_topology
 from blamerank.consumer.sources.decode import Decoder
+from blamerank.consumer.sources.traces.files import with_spans
 
 _REFUSALS_SHOWN = 10
 
 
 class Replay:
     def __init__(
-        self, settings: Settings, skip_invalid: bool, on_lead: Callable[[Lead], None]
+        self,
+        settings: Settings,
+        skip_invalid: bool,
+        on_lead: Callable[[Lead], None],
+        spans: Sequence[Path] = (),
     ) -> None:
-        self._settings, self._on_lead = settings, on_lead
+        self._settings, self._on_lead, self._spans = settings, on_lead, spans
         self._sources = settings.sources_for(settings.served[0])
         self._on_invalid = note if skip_invalid else recording.fail
 
@@ -40,7 +46,7 @@ class Replay:
         kept = KeptViews()
 
         def items() -> Iterator[Item]:
-            for item in self._read(path):
+            for item in self._with_spans(self._read(path)):
                 yield item
                 # Views are taken as it goes, while the windows still hold their samples.
                 engine = player.engine
@@ -103,4 +109,7 @@ class Replay:
 
     def _events(self, path: Path) -> Iterator[Event]:
         items = recording.read(path, Decoder(self._sources), lambda _: None)
-        return (item for item in items if not isinstance(item, SavedState))
+        return (item for item in self._with_spans(items) if not isinstance(item, SavedState))
+
+    def _with_spans(self, items: Iterator[Item]) -> Iterator[Item]:
+        return with_spans(items, self._spans, Names(self._sources.names))

@@ -8,8 +8,11 @@ import typer
 from blamerank.consumer.cli.options import (
     AllowVerdictsOption,
     ConfigOption,
+    JaegerOption,
     ProfileOption,
     RedisOption,
+    TempoOption,
+    url_section,
 )
 
 
@@ -29,6 +32,8 @@ def command(
         str | None,
         typer.Option(metavar="URL", help="Poll this Prometheus, Mimir or VictoriaMetrics."),
     ] = None,
+    jaeger: JaegerOption = None,
+    tempo: TempoOption = None,
     profile: ProfileOption = None,
     allow_insecure: Annotated[
         bool, typer.Option("--allow-insecure", help="Listen beyond loopback without a token.")
@@ -50,6 +55,8 @@ def command(
         prefix=",".join(prefix) if prefix else None,
         listen=listen,
         prometheus={"url": prometheus} if prometheus else None,
+        jaeger=url_section(jaeger),
+        tempo=url_section(tempo),
         profile=profile,
         allow_insecure=allow_insecure or None,
         allow_verdicts=allow_verdicts or None,

@@ -28,6 +28,11 @@ async def serve(settings: Settings, server: PrivateServer) -> None:
     for prefix in settings.served:  # a standby must not find out at failover that these are wrong
         for source in polled_sources(settings.sources_for(prefix)):
             await source.aclose()
+        if (sources := settings.sources_for(prefix)).jaeger or sources.tempo:
+            from blamerank.consumer.sources.traces.stores import stores_of
+
+            for store in stores_of(sources):
+                await store.client.aclose()
 
     async with AsyncExitStack() as stack:
         worker = Worker(await stack.enter_async_context(connect(server.url)), settings)

@@ -19,6 +19,7 @@ class Label(msgspec.Struct):
     root_cause: str
     fault: str | None = None
     injected_at: float | str | None = None
+    spans: str | None = None  # a file of spans that goes with the recording
 
 
 class Suite(NamedTuple):

@@ -13,7 +13,9 @@ from blamerank.consumer.errors import BlamerankError
 from blamerank.consumer.evaluation.shown import Shown, shown
 from blamerank.consumer.evaluation.suites import Label, Suite
 from blamerank.consumer.events import Alert, Verdict
+from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.leads import Lead, dump_lead
+from blamerank.consumer.sources.traces.files import with_spans
 
 Method = Callable[[Snapshot, Label], list[str] | None]  # None where it does not apply
 
@@ -41,11 +43,13 @@ def run_suite(
     """With `feedback`, each label becomes a verdict after its incident, for all later ones."""
     history = History() if feedback else None
     for path, labels in suite.recordings().items():
-        yield from _run_recording(path, labels, settings, methods, history)
+        spans = sorted({suite.folder / label.spans for label in labels if label.spans})
+        yield from _run_recording(path, spans, labels, settings, methods, history)
 
 
 def _run_recording(
     path: Path,
+    spans: list[Path],
     labels: list[Label],
     settings: EngineSettings,
     methods: dict[str, Method],
@@ -60,7 +64,7 @@ def _run_recording(
             lead, label = trials[-1].last, trials[-1].label
             player.engine.apply(Verdict(lead["ts"], label.root_cause, label.alert_id))
 
-    for item in recording.read(path):
+    for item in with_spans(recording.read(path), spans, Names(NamesConfig())):
         firing = item if isinstance(item, Alert) and item.status == "firing" else None
         if history is not None:
             player.engine.system.history = history

@@ -20,7 +20,7 @@ from blamerank.consumer.serve.body import closing
 from blamerank.consumer.serve.hooks import hook_routes
 from blamerank.consumer.serve.investigator import Investigator
 from blamerank.consumer.serve.mcp_server import build_server, http_app
-from blamerank.consumer.serve.otlp import log_route
+from blamerank.consumer.serve.otlp import otlp_routes
 from blamerank.consumer.serve.page_routes import page_routes
 from blamerank.consumer.serve.responses import NoSuchIncidentError, error_response
 from blamerank.consumer.serve.status import StatusReader
@@ -67,7 +67,7 @@ def build_app(worker: Worker, settings: Settings, access: Access) -> Starlette:
         sources = settings.sources_for(prefix)
         own = [
             *hook_routes(store, sources, access, worker.metrics),
-            log_route(store, sources, access, worker.metrics),
+            *otlp_routes(store, sources, access, worker.metrics),
             *page_routes(
                 store,
                 settings,

@@ -31,7 +31,9 @@ class SpanReceiver:
         from blamerank.consumer.sources.traces.protobuf import read_protobuf
 
         if is_json and body.count(b",") > _MAX_JSON_OBJECTS:
-            raise RefusedError(400, f"it has over {_MAX_JSON_OBJECTS:,} items; send smaller batches")
+            raise RefusedError(
+                400, f"it has over {_MAX_JSON_OBJECTS:,} items; send smaller batches"
+            )
         builder = Builder(self._names)
         async for _ in paced((read_json if is_json else read_protobuf)(body, builder), self._turn):
             if builder.is_full:

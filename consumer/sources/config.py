@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 from blamerank.consumer.identity.aliases import NamesConfig
 from blamerank.consumer.sources.logs.config import LokiConfig
 from blamerank.consumer.sources.server_config import ServerConfig
+from blamerank.consumer.sources.traces.config import JaegerConfig, TempoConfig
 from blamerank.consumer.validation import Url
 from blamerank.scoring.signals import Role
 
@@ -32,6 +33,8 @@ class LinksConfig(_Section):
     grafana: Url | None = None
     metrics_uid: str | None = None  # Grafana's data source for PromQL (default: its default one)
     logs_uid: str | None = None  # and for LogQL
+    traces_uid: str | None = None  # and for traces
+    jaeger: Url | None = None  # default: the polled one
 
 
 class QueryConfig(_Section):
@@ -74,5 +77,7 @@ class SourcesConfig(_Section):
     links: LinksConfig = LinksConfig()
     prometheus: Annotated[PrometheusConfig | None, BeforeValidator(_url_alone)] = None
     loki: Annotated[LokiConfig | None, BeforeValidator(_url_alone)] = None
+    jaeger: Annotated[JaegerConfig | None, BeforeValidator(_url_alone)] = None
+    tempo: Annotated[TempoConfig | None, BeforeValidator(_url_alone)] = None
     falkordb: FalkorConfig | None = None
     topology: dict[Name, tuple[Name, ...]] = {}  # caller, to its callees

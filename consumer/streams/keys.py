@@ -24,6 +24,8 @@ class Keys:
         self.skipped = f"{stem}:skipped"  # set: what crashed the engine
         self.suspects = f"{stem}:suspects"  # hash: worker to what it was applying, after crashes
         self.sources = f"{stem}:sources"  # hash: source to the time of its last event
+        self.spans = f"{stem}:spans"  # stream: received spans, until the leader has folded them
+        self.span_budget = f"{stem}:span-budget"  # the bytes added to it lately; it expires
         self.delivered = f"{stem}:delivered"  # sorted set: recent webhook events, by time
 
 

@@ -25,7 +25,7 @@ from blamerank.consumer.errors import InvalidEventError
 from blamerank.consumer.events import dump_events, parse_event
 from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.serve.access import Access
-from blamerank.consumer.serve.otlp import ENTRY_GAP_S, EVENTS_PER_ENTRY, MAX_BODY_BYTES, log_route
+from blamerank.consumer.serve.otlp import ENTRY_GAP_S, EVENTS_PER_ENTRY, MAX_BODY_BYTES, otlp_routes
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.logs.folding import OTHER_LINES
@@ -73,7 +73,7 @@ def post(*requests, down=False):
         entries.append([parse_event(event) for event in orjson.loads(dump_events(events))])
 
     store = SimpleNamespace(append=append, keys=SimpleNamespace(prefix="test"))
-    route = log_route(store, SourcesConfig(), Access(Settings(), "127.0.0.1"), Metrics())
+    route, _ = otlp_routes(store, SourcesConfig(), Access(Settings(), "127.0.0.1"), Metrics())
 
     async def send():
         transport = httpx.ASGITransport(Starlette(routes=[route]))

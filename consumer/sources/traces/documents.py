@@ -1,7 +1,6 @@
 """Spans in JSON: OTLP as senders, Jaeger, Tempo and Grafana write it, and Jaeger's own format."""
 
 import base64
-import codecs
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from blamerank.consumer.errors import InvalidEventError
+from blamerank.consumer.events import mended_json
 from blamerank.consumer.sources.traces.builder import INVALID, Builder
 from blamerank.consumer.sources.traces.conventions import EXCEPTION_KEYS, WANTED
 from blamerank.consumer.text import flatten
@@ -120,7 +120,7 @@ _jaeger_span = msgspec.json.Decoder(_JaegerSpan).decode
 def read_json(body: bytes, builder: Builder) -> Iterator[None]:
     """As `read_protobuf`, for one JSON document."""
     try:
-        found = _documents(body.removeprefix(codecs.BOM_UTF8))
+        found = _documents(mended_json(body))
     except _UNREADABLE as error:
         raise InvalidEventError(f"not traces in JSON: {flatten(str(error))}") from None
     for document in found if isinstance(found, list) else [found]:

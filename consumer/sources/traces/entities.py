@@ -9,7 +9,7 @@ from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.identity.known import Known
 from blamerank.consumer.sources.traces.spans import Process, Shape
 
-_MAX_REMEMBERED = 20_000
+_MAX_REMEMBERED = 50_000
 _REPORTED_FOR_S = 600.0
 _SEVERAL = ""  # in place of a callee: more than one service answers there
 
@@ -50,7 +50,10 @@ class Entities:
                     remember(self._others, name, None)
                 for kpi in event.kpis or ():
                     if kpi.startswith(("call_rate", "error_ratio", "latency")):
-                        remember(self._reported, _series_of(event, kpi), event.ts)
+                        whose, part, family = _series_of(event, kpi)
+                        remember(self._reported, (whose, part, family), event.ts)
+                        if part == "instance":  # the engine adds these up to the whole
+                            remember(self._reported, (whose, "", family), event.ts)
 
     def is_reported(self, event: Sample | Edge, kpi: str) -> bool:
         """Whether another source measures the same calls. It is likely to see more of them."""
@@ -112,9 +115,10 @@ def _keys_of(call: Shape) -> list[Hashable]:
     return [by_operation, (service, activity.address)] if activity.address else [by_operation]
 
 
-def _series_of(event: Sample | Edge, kpi: str) -> Hashable:
+def _series_of(event: Sample | Edge, kpi: str) -> tuple[Hashable, str, str]:
     """Sources name a service's parts in their own ways, so only the kind of part counts."""
     whose = (event.caller, event.callee) if isinstance(event, Edge) else event.service
-    instance = isinstance(event, Sample) and event.instance is not None
+    part = "operation" if event.operation else "version" if event.version else ""
+    part = "instance" if isinstance(event, Sample) and event.instance else part
     family = "latency" if kpi.startswith("latency") else kpi
-    return whose, instance, event.operation is None, event.version is None, family
+    return whose, part, family

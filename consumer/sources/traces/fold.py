@@ -77,7 +77,8 @@ class Fold:
 
     def so_far(self, now_s: float) -> list[Event]:
         """The events of the step that is under way, without rates. It is counted later as usual."""
-        if now_s <= self.counted_s or not self.has_news:
+        too_few = self._is_running and now_s - self.counted_s < STEP_S / 3
+        if too_few or now_s <= self.counted_s or not self.has_news:
             return []
         return self._reporter.events(self._step(self._held(), now_s), now_s, None)
 

@@ -23,6 +23,14 @@ class Subject(NamedTuple):
     version: str = ""
     instance: str = ""
 
+    @property
+    def is_replica(self) -> bool:
+        return bool(self.version or self.instance)
+
+    @property
+    def is_part(self) -> bool:
+        return bool(self.operation) or self.is_replica
+
 
 class Reading(NamedTuple):
     """`examples` has, for some KPIs, the id of a trace that shows the value."""
@@ -93,7 +101,7 @@ class Step:
             "own_time": groups.quantiles(own_time, OWN)[0],
             "own_errors": groups.share(links.failed_inside & ~links.failed_call),
         }
-        return self._readings(found, groups, self._failed, findings, lambda it: not any(it[1:]))
+        return self._readings(found, groups, self._failed, findings, lambda it: not it.is_part)
 
     def _of_calls(self, subjects_of: SubjectsOf) -> dict[Subject, Reading]:
         """Edges, and the callees that write no spans, as their callers see them."""
@@ -175,7 +183,10 @@ class Step:
 
 
 import os
-OWN, GAP, TAIL = (float(os.environ.get(k, v)) for k, v in (("OWN", .5), ("GAP", .5), ("TAIL", .95)))
+
+OWN, GAP, TAIL = (
+    float(os.environ.get(k, v)) for k, v in (("OWN", 0.5), ("GAP", 0.5), ("TAIL", 0.95))
+)
 
 
 def _pairs(first: Ints, second: Ints, chosen: Flags) -> tuple[list[tuple[int, int]], Ints, Ints]:

@@ -2,18 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 
 from msgspec.structs import replace
 
 from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import SourceStatus
+from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.polling import Poll
 from blamerank.consumer.sources.traces.entities import Entities
 from blamerank.consumer.sources.traces.fold import HOLD_S, STEP_S, Fold
-from blamerank.consumer.sources.traces.reporting import SOURCE
-from blamerank.consumer.sources.traces.spans import WAIT_S, Batch
-from blamerank.consumer.sources.traces.stores import TraceStore
+from blamerank.consumer.sources.traces.spans import SOURCE, WAIT_S, Batch
+from blamerank.consumer.sources.traces.stores import TraceStore, stores_of
 
 _STEPS_PER_POLL = 4  # while it catches up
 _LONG_S = 5  # a span this long may have reached its store after its step was searched
@@ -26,7 +26,8 @@ Received = Callable[[], AsyncIterator[Batch | None]]
 class TraceSource:
     name, step_s = SOURCE, 5.0
 
-    def __init__(self, entities: Entities, stores: Sequence[TraceStore], received: Received):
+    def __init__(self, config: SourcesConfig, entities: Entities, received: Received) -> None:
+        stores = stores_of(config)
         self._entities, self._stores, self._received = entities, stores, received
         self._delay_s = max([WAIT_S, *(store.config.delay_s for store in stores)])
         self._backfill_s = max([2 * HOLD_S, *(store.config.backfill_s for store in stores)])

@@ -8,7 +8,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 
 from blamerank.consumer.errors import InvalidEventError
-from blamerank.consumer.sources.logs.otlp import MAX_RECORD_BYTES, _wire_fields as wire_fields
+from blamerank.consumer.sources.logs.otlp import MAX_RECORD_BYTES, wire_fields
 from blamerank.consumer.sources.traces.builder import INVALID, Builder
 from blamerank.consumer.sources.traces.conventions import EXCEPTION_KEYS, WANTED
 from blamerank.consumer.text import flatten

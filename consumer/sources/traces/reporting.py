@@ -1,5 +1,6 @@
 """Measured steps as events, with what must be remembered from one step to the next."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,9 +10,8 @@ from blamerank.consumer.events import Change, Edge, EntityKind, Event, Log, Samp
 from blamerank.consumer.identity.hosts import is_anonymous, split_address
 from blamerank.consumer.sources.traces.entities import Entities, remember
 from blamerank.consumer.sources.traces.measuring import Reading, Step, Subject
-from blamerank.consumer.sources.traces.spans import OTHER_OPERATIONS, Process
+from blamerank.consumer.sources.traces.spans import OTHER_OPERATIONS, SOURCE, Process
 
-SOURCE = "traces"
 MAX_OPERATIONS = 30  # of one entity, at one time
 MAX_SUBJECTS = 5_000
 _MAX_ERRORS = 200  # distinct texts in one step
@@ -30,7 +30,6 @@ class Reporter:
         self.left_out = 0  # readings, for want of room
         self._seen: dict[Subject, float] = {}  # when each last had a span
         self._operations: dict[str, set[str]] = {}
-        self._instances: dict[str, str | None] = {}  # a service's only one; None if it has more
         self._nodes: dict[str, str | None] = {}
         self._versions: dict[tuple[str, str | None], float] = {}  # when each was first seen
         self._examples: dict[tuple[Subject, str], _Example] = {}
@@ -48,9 +47,12 @@ class Reporter:
             else:
                 self.left_out += 1
         events = [*self._news(step, ts), *self._deploys(readings, ts)]
+        # A service's only instance or version would just repeat the whole.
+        siblings = Counter((it.service, bool(it.version)) for it in self._seen if it.is_replica)
         for subject in sorted(self._seen):  # a whole sorts before its parts
-            is_part = any(subject[2:])
-            if (reading := readings.get(subject)) or not is_part:
+            if subject.is_replica and siblings[subject.service, bool(subject.version)] == 1:
+                continue
+            if (reading := readings.get(subject)) or not subject.is_part:
                 events += self._samples(subject, reading or Reading(0.0, {}, {}), ts, step_s)
         errors = sorted(step.errors().items(), key=lambda item: (-item[1], str(item[0])))
         return events + [
@@ -68,10 +70,6 @@ class Reporter:
             yield Subject(name, version=process.version)
         if process and process.instance:
             remember(self._nodes, process.instance, process.node)
-            if self._instances.get(name, process.instance) != process.instance:
-                remember(self._instances, name, None)
-            else:
-                remember(self._instances, name, process.instance)
             yield Subject(name, instance=process.instance)
 
     def _forget(self, before: float) -> None:
@@ -115,8 +113,6 @@ class Reporter:
         self, subject: Subject, reading: Reading, ts: float, step_s: float | None
     ) -> Iterator[Event]:
         service, caller, operation, version, instance = subject
-        if instance and self._instances.get(service) is not None:
-            return  # it would only repeat the whole
         event: Sample | Edge = Edge(ts, caller, service)
         if not caller:
             node = self._nodes.get(instance)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from blamerank.consumer.events import EntityKind
 
+SOURCE = "traces"  # in leads and on the status page, however the spans came
 NS = 10**9
 WAIT_S = 10  # after a step, for the rest of its spans: SDKs send every five seconds
 # OpenTelemetry's span kinds.

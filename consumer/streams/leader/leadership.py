@@ -13,9 +13,12 @@ from redis.exceptions import OutOfMemoryError
 from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.engine.state.clock import HEARTBEAT
 from blamerank.consumer.events import Event, SourceStatus
+from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.configured import POLLED, polled_sources, static_topology
 from blamerank.consumer.sources.polling import Source, keep_polling
+from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.spans import SOURCE
 from blamerank.consumer.streams.entries import Batch, read_after
 from blamerank.consumer.streams.leader import retention, scripts
 from blamerank.consumer.streams.leader.lease import Lease, LeaseLostError
@@ -24,6 +27,7 @@ from blamerank.consumer.streams.leader.processor import Processor
 from blamerank.consumer.streams.leader.reader import read_forever
 from blamerank.consumer.streams.replay.engine_thread import on_engine_thread
 from blamerank.consumer.streams.replay.journal import EngineCrashError
+from blamerank.consumer.streams.spans import SpanReader
 from blamerank.consumer.streams.store import as_entries
 from blamerank.consumer.streams.tasks import cancel_all
 
@@ -58,6 +62,7 @@ class Leadership:
         self._sources = settings.sources_for(lease.store.keys.prefix)
         self._log = structlog.get_logger(prefix=lease.store.keys.prefix)
         self._processor = Processor(lease, settings, metrics)
+        self._entities, self._has_traces = Entities(Names(self._sources.names)), False
         self._engine_lock = asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: list[asyncio.Task[None]] = []
@@ -150,6 +155,7 @@ class Leadership:
         await self._announce_settings()
         for source in polled_sources(self._sources):
             self._start(self._poll(source))
+        self._start(self._fold_spans())
         await self._update_metrics()
         self._start(self._do_upkeep())
         self.recovered = True
@@ -206,8 +212,26 @@ class Leadership:
             with suppress(OutOfMemoryError):  # the next leader tries again
                 await self._store.append(events)
 
+    async def _fold_spans(self) -> None:
+        """Traces become a source once there are any, so that a worker without them stays small."""
+        system = self._processor.journal.engine.system
+        wanted = self._sources.jaeger or self._sources.tempo or SOURCE in system.sources
+        while not (wanted or await self._store.redis.exists(self._store.keys.spans)):
+            await asyncio.sleep(_UPKEEP_S)
+        self._has_traces = True
+        if self._sources.prometheus:  # to learn which calls its metrics count already
+            await asyncio.sleep(self._sources.prometheus.step_s)
+        from blamerank.consumer.sources.traces.poller import TraceSource
+
+        received = SpanReader(self._store).read
+        await self._poll(TraceSource(self._sources, self._entities, received))
+
     async def _poll(self, source: Source) -> None:
         async def publish(events: Sequence[Event], until: float) -> None:
+            if source.name != SOURCE:
+                self._entities.notice(
+                    event for event in events if self._has_traces or type(event) is SourceStatus
+                )
             entries = list(as_entries(events))
             while True:
                 try:
