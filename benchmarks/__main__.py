@@ -15,6 +15,7 @@ NAMES = (
     "first_start",
     "polling",
     "logs",
+    "traces",
     "kubernetes",
     "onsets",
 )

@@ -23,13 +23,18 @@ _MAX_JSON_OBJECTS = 1_000_000
 class SpanReceiver:
     def __init__(self, store: Store, names: Names) -> None:
         self._store, self._names, self._turn = store, names, asyncio.Lock()
+        self._starting = asyncio.Lock()
 
     async def take(self, body: bytes, is_json: bool) -> dict[str, int]:
         """Store a request's spans. Returns how many were rejected, by reason."""
         # Imported on demand, so that a worker which gets no spans stays small.
         from blamerank.consumer.sources.traces.documents import read_json
         from blamerank.consumer.sources.traces.protobuf import read_protobuf
+        from blamerank.consumer.sources.traces.warmup import warm_up
 
+        async with self._starting:
+            if not warm_up.cache_info().currsize:
+                await asyncio.to_thread(warm_up)
         if is_json and body.count(b",") > _MAX_JSON_OBJECTS:
             raise RefusedError(
                 400, f"it has over {_MAX_JSON_OBJECTS:,} items; send smaller batches"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 from blamerank.consumer.events import EntityKind
@@ -90,10 +89,9 @@ def process_of(attributes: Mapping[str, Any], names: Names) -> Process | None:
     return Process(writer.service, writer.namespace, writer.instance, writer.node, version or None)
 
 
-@lru_cache(maxsize=1024)
 def weight_of(trace_state: str) -> float:
     """How many spans this one stands for, by the sampler's rejection threshold."""
-    found = _THRESHOLD.search(trace_state)
+    found = _THRESHOLD.search(trace_state[:MAX_TEXT_CHARS])
     return 2**56 / (2**56 - int(found[1].ljust(14, "0"), 16)) if found else 1.0
 
 
@@ -105,7 +103,7 @@ def activity_of(kind: int, name: str, error: str | None, fields: Mapping[str, An
         bool(_CALLERS_HTTP_CODE.fullmatch(code)) or rpc_code.upper() in _CALLERS_RPC_CODES
     )
     failed = (error is not None and not excused) or code.startswith("5")
-    why = error or said.get("error_type", "")
+    why = (error or "")[:MAX_TEXT_CHARS] or said.get("error_type", "")
     why = flatten(mask(why), _ERROR_CHARS) if failed and not why.isdigit() else ""
     operation = flatten(_operation(name[:MAX_TEXT_CHARS], said), _OPERATION_CHARS) or "unnamed"
     if kind not in (CLIENT, PRODUCER, CONSUMER):

@@ -38,8 +38,10 @@ def trace_keys(rows: Rows) -> NDArray[np.uint64]:
 
 def in_key_order(rows: Rows) -> Rows:
     """Without repeats, and in an order that does not depend on how they arrived."""
-    _, first = np.unique(trace_keys(rows) + rows["span"], return_index=True)
-    return rows[first]
+    keys = trace_keys(rows) + rows["span"]
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]]))
+    return rows.take(np.minimum.reduceat(order, firsts))  # of repeats, the first to arrive
 
 
 def link(rows: Rows, service: Ints, kind: Ints, failed: Flags) -> Links:
@@ -58,8 +60,7 @@ def link(rows: Rows, service: Ints, kind: Ints, failed: Flags) -> Links:
     )
     start, end = rows["start"].copy(), rows["end"].copy()
     _classify(parent, is_root, service, kind, failed, links)
-    by_start = np.argsort(start, kind="stable")
-    _account(by_start, parent, start, end, failed, start.copy(), links)
+    _account(np.argsort(start), parent, start, end, failed, start.copy(), links)
     return links
 
 

@@ -68,7 +68,7 @@ class Batch(NamedTuple):
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Batch":
         """A copy of these rows, with only the shapes that they use."""
-        rows = self.rows[chosen]
+        rows = self.rows.compress(chosen) if chosen.dtype == np.bool_ else self.rows.take(chosen)
         used, rows["shape"] = np.unique(rows["shape"], return_inverse=True)
         return Batch(rows, [self.shapes[shape] for shape in used.tolist()])
 
