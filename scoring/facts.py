@@ -56,8 +56,10 @@ UNEVEN = SERIES_ROLES  # one instance or version is worse than the others
 CANNOT_RUN = SERIES_ROLES + 1  # for a reason of its own, such as its image or its memory
 EXITS = SERIES_ROLES + 2  # it runs and fails, as it would if a dependency were missing
 COMPLAINS = SERIES_ROLES + 3  # in its log
-CONTEXT = SERIES_ROLES + 4  # no trouble by itself: a change, an alert, past verdicts
-ROLES = SERIES_ROLES + 5
+DELAYS = SERIES_ROLES + 4  # traces show that the time is lost in it, or on the way to it
+BREAKS = SERIES_ROLES + 5  # and that failures arise there
+CONTEXT = SERIES_ROLES + 6  # no trouble by itself: a change, an alert, past verdicts
+ROLES = SERIES_ROLES + 7
 
 
 class Facts(NamedTuple):

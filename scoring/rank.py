@@ -14,7 +14,8 @@ from blamerank.scoring.detect.presence import sample_spacing
 from blamerank.scoring.detect.replicas import ReplicaEvidence, compare_replicas
 from blamerank.scoring.detect.series import Measurement, Scan, gap_facts, measure, scan, shift_facts
 from blamerank.scoring.detect.shifts import detect_shifts
-from blamerank.scoring.facts import CONTEXT, ROLES, Facts, facts_of, joined
+from blamerank.scoring.detect.traces import with_findings
+from blamerank.scoring.facts import BREAKS, CONTEXT, DELAYS, ROLES, Facts, facts_of, joined
 from blamerank.scoring.grouped import best_by, max_by
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
@@ -126,7 +127,7 @@ def account(
     found = explain(inputs.graph, inputs.series, seen, outage, p)
     tables = [
         _PLACE,
-        shift_facts(seen, found.roles, found.blamed, p),
+        shift_facts(seen, with_findings(found.roles, inputs.series.kind), found.blamed, p),
         *(signs.facts if signs else ()),
     ]
     if inputs.alerts is not None and len(inputs.alerts.entity):
@@ -153,6 +154,7 @@ def open_ledger(
         weight[SLOW] = weight[FAILING] = p.propagation.off_family
         weight[ROLE[family]] = 1.0
         weight[DROP] = weight[SURGE]
+        weight[DELAYS], weight[BREAKS] = weight[SLOW], weight[FAILING]
     counts = facts.role != CONTEXT
     ledger = Ledger(facts, size, 1.0 * counts)
     ledger.discount("other_kind", np.where(counts, weight[facts.role], 1.0))

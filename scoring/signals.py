@@ -53,6 +53,16 @@ def _amount(kpi: str, title: str, unit: str, zero: float) -> Signal:
     return Signal(kpi, title, unit, LOG, zero, _BUSY)
 
 
+def _delay(kpi: str, title: str) -> Signal:
+    """A part of the time that requests take."""
+    return Signal(kpi, title, "s", LOG, 0.005, _BUSY, UP, SLOW, MEAN_BY_CALLS)
+
+
+def _failures(kpi: str, title: str) -> Signal:
+    """The share of requests that fail in one way."""
+    return Signal(kpi, title, "ratio", ROOT, 0.0005, 0.01, UP, FAILING, MEAN_BY_CALLS)
+
+
 # Checkpoints store row numbers, so new rows go at the end.
 SIGNALS = (
     Signal("call_rate", "Traffic", "/s", LOG, 0.2, _BUSY, EITHER, SURGE, SUM),
@@ -99,6 +109,13 @@ SIGNALS = (
     _share("descriptors_used", "File descriptors used"),
     _share("under_replicated", "Under-replicated partitions"),
     _share("blocking_publishers", "Blocking its publishers"),
+    # The findings of traces.
+    _delay("own_time_p50", "Own time (p50)"),
+    _delay("own_time_mean", "Own time (mean)"),
+    _delay("network_time_p50", "Time between client and server (p50)"),
+    _delay("network_time_mean", "Time between client and server (mean)"),
+    _failures("own_errors", "Errors that arise in it"),
+    _failures("unanswered", "Unanswered calls"),
 )
 # The rows that code refers to.
 RATE, ERRORS, LATENCY, CPU, THROTTLING, MEMORY, RESTARTS, LAG, GENERIC, READY = range(10)

@@ -13,6 +13,7 @@ from blamerank.scoring.detect.onset import corroborated, pooled_onset, timelines
 from blamerank.scoring.detect.presence import Presence, appeared, paused, presence_of, stopped
 from blamerank.scoring.detect.scales import to_level
 from blamerank.scoring.detect.shifts import Detected, belief, detect, strength_of
+from blamerank.scoring.detect.traces import finding_weights
 from blamerank.scoring.facts import Facts, Reason, facts_of
 from blamerank.scoring.grouped import any_by, min_by
 from blamerank.scoring.parameters.metrics import Parameters
@@ -67,6 +68,7 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     series, size, timing = inputs.series, inputs.graph.size, p.timing
     presence, alert, found, levels = scanned
     found = Detected(*np.array(found))  # a copy, since one scan serves many alerts
+    found.strength[:] *= finding_weights(series.kind, p.traces)
     step_s, began, roles = presence.step_s, alert.began, ROLE[series.kind]
     of_requests, own = roles <= FAILING, series.edge < 0
     is_symptom = np.zeros(size, np.bool_)

@@ -73,6 +73,19 @@ class Propagation(NamedTuple):
     surge: float = 2.0  # the growth in calls from which a caller can overload a callee
 
 
+class Traces(NamedTuple):
+    """What the findings of traces count for. The first four are their weights."""
+
+    own_time: float = 1.0
+    call_gap: float = 1.0
+    own_errors: float = 1.0
+    unanswered: float = 1.0
+    of_mean: float = 0.5  # the weight of a mean, which one slow call moves, beside the median
+    caller_lead: float = 0.5  # how many more findings a caller needs than its callee, to be blamed
+    felt: float = 0.04  # the share of the symptom's added latency from which a delay counts in full
+    passed_on: float = 0.85  # what is lost of latency and errors that do not arise in a service
+
+
 class Priors(NamedTuple):
     """What makes the same evidence count for more or less."""
 
@@ -107,6 +120,7 @@ class Parameters(NamedTuple):
     priors: Priors = Priors()
     calibration: Calibration = Calibration()
     cluster: ClusterParameters = ClusterParameters()
+    traces: Traces = Traces()
     weights: Floats = WEIGHTS  # [role, column], as in `roles.py`
     floors: Floats = FLOOR  # the two judgements of the signal table, by kind
     zeros: Floats = ZERO
@@ -152,6 +166,15 @@ STEPS: dict[str, dict[str, float]] = {
     "traffic share": {"busy": 0.0},
     "pagerank": {"pagerank": 0.0},
     "order": {"latecomer": 0.0},
+    "own time": {"own_time": 0.0, "passed_on": 0.0},
+    "call gaps": {"call_gap": 0.0, "passed_on": 0.0},
+    "deepest failures": {"own_errors": 0.0, "passed_on": 0.0},
+    "unanswered calls": {"unanswered": 0.0, "passed_on": 0.0},
+    "ends of gaps": {"caller_lead": NEVER},
+    "traced victims": {"passed_on": 0.0},
+    "all trace findings": dict.fromkeys(
+        ("own_time", "call_gap", "own_errors", "unanswered", "passed_on"), 0.0
+    ),
     "changes": {"change": 0.0},
     "history": {"history": 0.0},
     **{step: {step: 0.0} for step in ("conditions", "logs", "replicas", "nodes")},

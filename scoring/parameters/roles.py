@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blamerank.scoring.facts import CANNOT_RUN, COMPLAINS, CONTEXT, EXITS, ROLES, UNEVEN
+from blamerank.scoring.facts import (
+    BREAKS,
+    CANNOT_RUN,
+    COMPLAINS,
+    CONTEXT,
+    DELAYS,
+    EXITS,
+    ROLES,
+    UNEVEN,
+)
 from blamerank.scoring.signals import DROP, FAILING, SATURATED, SLOW, SURGE, UNAVAILABLE
 
 
@@ -27,6 +36,8 @@ _ROWS = {
     CANNOT_RUN: Weights(1.0, 2.0, True, False),
     EXITS: Weights(1.0, 2.0, True, True),
     COMPLAINS: Weights(1.0, 2.0, True, True),
+    DELAYS: Weights(1.0, 0.75, False, False),
+    BREAKS: Weights(1.0, 0.75, False, True),  # a call that cannot connect may leave no span
     CONTEXT: Weights(0.0, 1.0, False, False),
 }
 WEIGHTS = np.array([_ROWS[role] for role in range(ROLES)], np.float64)

@@ -6,13 +6,14 @@ import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.detect.series import Measurement
+from blamerank.scoring.detect.traces import delays_at_caller
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.anomalies import Anomalies, gather, types_of
 from blamerank.scoring.propagate.attribution import charge_edges, on_caller
 from blamerank.scoring.propagate.edges import Crossings, crossings
 from blamerank.scoring.propagate.missing_calls import Outages, outages
 from blamerank.scoring.ranker import Graph, Series
-from blamerank.scoring.signals import DROP, FAILING, UNAVAILABLE
+from blamerank.scoring.signals import DROP, FAILING, SLOW, UNAVAILABLE
 
 
 class Explanation(NamedTuple):
@@ -34,6 +35,7 @@ def explain(
     types = types_of(series.kind, seen.shifts)
     anomalies = gather(graph.size + len(graph.callers), seen.rows, types, seen.shifts, rules)
     outbound = on_caller(graph, anomalies, gone, rules)
+    outbound[SLOW] |= delays_at_caller(graph, series, seen.shifts, p)
     anomalies, blamed = charge_edges(graph, series, seen.shifts, types, outbound, anomalies, rules)
 
     lost = outages(graph, anomalies, silent, gone, skew_s, rules)

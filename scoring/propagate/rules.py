@@ -12,6 +12,7 @@ from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.parameters.roles import EXPLAINS, EXPLICABLE
 from blamerank.scoring.propagate.dependencies import Dependencies
 from blamerank.scoring.propagate.scene import Scene
+from blamerank.scoring.propagate.traces import follow_traces
 from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES, SLOW, SURGE
 
 _EVERY_ROLE = np.ones(ROLES)
@@ -159,6 +160,7 @@ RULES: tuple[Callable[[Ledger, Scene, Parameters], None], ...] = (
     excuse_complaints,
     blame_faulty_dependencies,
     blame_nodes,
+    follow_traces,
 )
 
 

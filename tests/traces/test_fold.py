@@ -182,7 +182,7 @@ def test_a_trace_of_100_000_spans_a_cycle_and_an_orphan_are_folded():
 def test_a_request_that_outlasts_its_calls_in_memory_has_no_own_time():
     web, fold = span("web", SERVER, 1, 100), new_fold()
     ticks = [span("other", SERVER, at, 1) for at in range(0, 100, 10)]
-    events = folded([web, span("web", CLIENT, 1, 1, web), *ticks], until=105, fold=fold)
+    events = folded([web, span("web", CLIENT, 1, 1, web, server_address="db"), *ticks], until=105, fold=fold)
     assert kpis(events, "web")["latency_p50"] == 100 and "own_time" not in kpis(events, "web")
 
 
@@ -198,7 +198,7 @@ def test_linking_agrees_with_a_plain_walk_of_the_tree(data):
     rows = in_key_order(read(as_otlp(spans))[0].rows)
     spans = [by_id[number] for number in rows["span"].byteswap().tolist()]
     columns = np.array([(ord(it.service), it.kind, it.error == "") for it in spans]).T.copy()
-    links = link(rows, columns[0], columns[1], columns[2] > 0)
+    links = link(rows, columns[0], columns[1], columns[2] > 0, columns[0] > 0)
 
     def children(it):
         return [child for child in spans if child.parent == it.id]

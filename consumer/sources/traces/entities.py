@@ -81,6 +81,11 @@ class Entities:
             alone = self._answered_by.get(key, callee) == callee
             remember(self._answered_by, key, callee if alone else _SEVERAL)
 
+    def is_addressed(self, call: Shape) -> bool:
+        """Whether `callee_of` can tell."""
+        said = call.activity.address or call.activity.peer
+        return bool(said or any(map(self._answered_by.get, _keys_of(call))))
+
     def callee_of(self, call: Shape, caller: str) -> tuple[str, EntityKind] | None:
         """Whom a call without an answer went to. None if nothing tells."""
         activity, known = call.activity, self._known

@@ -44,8 +44,11 @@ def in_key_order(rows: Rows) -> Rows:
     return rows.take(np.minimum.reduceat(order, firsts))  # of repeats, the first to arrive
 
 
-def link(rows: Rows, service: Ints, kind: Ints, failed: Flags) -> Links:
-    """`rows` are `in_key_order`. The other arguments have one item for each."""
+def link(rows: Rows, service: Ints, kind: Ints, failed: Flags, addressed: Flags) -> Links:
+    """`rows` are `in_key_order`. The other arguments have one item for each.
+
+    A call that has no answer, and is not `addressed` to any entity, is its service's own work.
+    """
     count, traces = len(rows), trace_keys(rows)
     keys, wanted = traces + rows["span"], traces + rows["parent"]
     parent = np.minimum(np.searchsorted(keys, wanted), count - 1)
@@ -60,6 +63,7 @@ def link(rows: Rows, service: Ints, kind: Ints, failed: Flags) -> Links:
     )
     start, end = rows["start"].copy(), rows["end"].copy()
     _classify(parent, is_root, service, kind, failed, links)
+    links.is_call[(links.answer == NONE) & ~addressed] = False
     _account(np.argsort(start), parent, start, end, failed, start.copy(), links)
     return links
 

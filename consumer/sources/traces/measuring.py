@@ -60,12 +60,19 @@ class Step:
         self._service = [self.services[it.process] for it in held.shapes]
         numbers = {name: number for number, name in enumerate(self._service)}
         columns = [
-            (numbers[name], it.activity.kind, it.activity.failed, it.activity.waits)
+            (
+                numbers[name],
+                it.activity.kind,
+                it.activity.failed,
+                it.activity.waits,
+                entities.is_addressed(it),
+            )
             for name, it in zip(self._service, held.shapes, strict=True)
         ]
-        service, self._kind, failed, waits = np.array(columns, np.int64).reshape(-1, 4).T[:, shape]
+        table = np.array(columns, np.int64).T.take(shape, axis=1)
+        service, self._kind, failed, waits, addressed = table
         self._failed: Flags = failed > 0
-        self._links = link(rows, service.copy(), self._kind.copy(), self._failed)
+        self._links = link(rows, service, self._kind, self._failed, addressed > 0)
         self._due: Flags = (rows["at"] > start) & (rows["at"] <= end)
         self._duration: Floats = np.where(waits, np.nan, (rows["end"] - rows["start"]) / NS)
         self._is_whole: Flags = rows["at"] - (rows["end"] - rows["start"]) >= complete_from
@@ -98,7 +105,7 @@ class Step:
         found, groups = self._grouped(links.is_request, self._shape * 0, subjects)
         own_time = np.where(self._is_whole, self._duration - links.waited / NS, np.nan)
         findings = {
-            "own_time": groups.quantiles(own_time, OWN)[0],
+            **_times("own_time", groups, own_time),
             "own_errors": groups.share(links.failed_inside & ~links.failed_call),
         }
         return self._readings(found, groups, self._failed, findings, lambda it: not it.is_part)
@@ -114,6 +121,8 @@ class Step:
         for call, answer in _pairs(shape, other, links.is_call & is_answered)[0]:
             self._entities.learn(self._shapes[call], self._service[answer])
 
+        untraced: set[int] = set()  # the shapes of calls to such callees
+
         def subjects(own: int, far: int) -> Iterable[Subject]:
             service, activity = self._service[own], self._shapes[own].activity
             if far != NONE and activity.peer_kind != "queue":
@@ -126,6 +135,7 @@ class Step:
                 if activity.kind != CONSUMER:
                     yield Subject(callee, service)
                 if callee not in self._entities.traced:
+                    untraced.add(own)
                     self.kinds |= {callee: kind} if kind != "service" else {}
                     if activity.kind != CONSUMER:
                         yield from subjects_of(callee, activity.operation, None)
@@ -136,9 +146,13 @@ class Step:
         awaited = is_answered & ~consumes[links.answer]
         refused = awaited & self._failed[links.answer]
         gap = np.maximum(self._duration - self._duration[links.answer], 0.0)
+        # A callee that writes no spans is as deep as traces see, so all of its time is its own.
+        is_last = np.isin(shape, list(untraced)) & ~awaited
+        outlasted = awaited & (self._duration[links.answer] > self._duration)
         findings = {
-            "network_time": groups.quantiles(np.where(awaited, gap, np.nan), GAP)[0],
-            "unanswered": groups.share(self._failed & links.is_call & ~is_answered),
+            **_times("own_time", groups, np.where(is_last, self._duration, np.nan)),
+            **_times("network_time", groups, np.where(awaited, gap, np.nan)),
+            "unanswered": groups.share(self._failed & links.is_call & ~refused & ~outlasted),
         }
         failed = self._failed | refused
         readings = self._readings(found, groups, failed, findings, lambda it: bool(it.caller))
@@ -168,7 +182,7 @@ class Step:
         findings: dict[str, tuple[Floats, Ints]],
         has_findings: Callable[[Subject], bool],
     ) -> dict[Subject, Reading]:
-        median, tail = groups.quantiles(self._duration, 0.5, TAIL)
+        median, tail = groups.quantiles(self._duration, 0.5, 0.95)
         usual = {"error_ratio": groups.share(failed), "latency_p50": median, "latency_p95": tail}
         readings = {}
         for at, subject in enumerate(subjects):
@@ -182,11 +196,10 @@ class Step:
         return readings
 
 
-import os
-
-OWN, GAP, TAIL = (
-    float(os.environ.get(k, v)) for k, v in (("OWN", 0.5), ("GAP", 0.5), ("TAIL", 0.95))
-)
+def _times(kpi: str, groups: Groups, seconds: Floats) -> dict[str, tuple[Floats, Ints]]:
+    """The median is steady, and the mean shows a fault that only a few calls meet."""
+    median, (_, slowest) = groups.quantiles(seconds, 0.5, 1.0)
+    return {f"{kpi}_p50": median, f"{kpi}_mean": (groups.mean(seconds), slowest)}
 
 
 def _pairs(first: Ints, second: Ints, chosen: Flags) -> tuple[list[tuple[int, int]], Ints, Ints]:

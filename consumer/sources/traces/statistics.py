@@ -10,8 +10,8 @@ NONE = -1
 class Groups:
     """Span `span[i]` is a member of `group[i]`, and may be of several groups.
 
-    Each method takes one item per span. It returns one per group: the value, which is NaN if
-    there is none, and a span that shows it, or NONE.
+    Each method takes one item per span, and gives one per group: NaN if there is no value.
+    With shares and quantiles comes a span that shows each, or NONE.
     """
 
     def __init__(self, group: Ints, span: Ints, weights: Floats, count: int) -> None:
@@ -25,6 +25,14 @@ class Groups:
         np.maximum.at(example, self._group[members], self._span[members])
         weights = np.bincount(self._group, self._weights * members, self._count)
         return weights / np.where(self.totals > 0.0, self.totals, np.nan), example
+
+    def mean(self, values: Floats) -> Floats:
+        """Of the values that are not NaN."""
+        values = values[self._span]
+        weights = self._weights * ~np.isnan(values)
+        total = np.bincount(self._group, weights, self._count)
+        sums = np.bincount(self._group, weights * np.nan_to_num(values), self._count)
+        return sums / np.where(total > 0.0, total, np.nan)
 
     def quantiles(self, values: Floats, *levels: float) -> list[tuple[Floats, Ints]]:
         """For each level, the least value that this share of the weight does not exceed."""

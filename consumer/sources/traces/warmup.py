@@ -12,6 +12,6 @@ from blamerank.consumer.sources.traces.spans import ROW
 @cache
 def warm_up() -> None:
     one = np.zeros(1, np.int64)
-    link(np.zeros(1, ROW), one, one, one > 0)
+    link(np.zeros(1, ROW), one, one, one > 0, one > 0)
     ids, found = np.empty((1, 32), np.uint8), np.empty((1, 8), np.int64)
     wire.scan(np.frombuffer(b"", np.uint8), np.zeros(5, np.int64), wire.wanted_keys(), ids, found)
