@@ -24,6 +24,8 @@ MAX_NAME_CHARS = 512
 MAX_KPIS = 256
 MAX_CHANGED_SERVICES = 5000
 MAX_GUESSES = 32
+# In place of a query: `traces:` and the id of a trace that shows the value, then of a usual one.
+EXAMPLE_TRACES = "traces:"
 MAX_TS = 253_402_214_400.0  # the last day of the year 9999
 
 Time = Annotated[float, Meta(ge=0, le=MAX_TS)]

@@ -34,6 +34,7 @@ class Evidence(TypedDict):
     calls: NotRequired[int]  # for a share of calls: about how many there were since `onset`
     operation: NotRequired[str]  # it moved in this operation, and not in the others
     version: NotRequired[str]  # likewise
+    traces: NotRequired[list[str]]  # the id of a trace that shows it, then perhaps of a usual one
 
 
 class Hop(TypedDict):

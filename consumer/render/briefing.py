@@ -12,8 +12,10 @@ from blamerank.consumer.incident_view import (
 from blamerank.consumer.leads import Fact
 from blamerank.consumer.render.advice import next_steps
 from blamerank.consumer.render.cases import (
+    USUAL,
     also_moved,
     case_of,
+    example_traces,
     queries_of,
     quoted,
     view_facts,
@@ -203,3 +205,5 @@ def _queries(case: Case) -> Iterator[str]:
         # Its comparisons are put back, so that it can be run.
         code = quote(query, 2000).replace("\u203a", ">").replace("\u2039 ", "< ")
         yield f"PromQL for {mention(kpi)}: {code}" if kpi else f"LogQL: {code}"
+    for trace, shown in example_traces(case).items():
+        yield f"Trace of {shown if shown == USUAL else mention(shown)}: {mention(trace)}"

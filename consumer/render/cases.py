@@ -21,6 +21,8 @@ from blamerank.consumer.text import quote
 from blamerank.scoring.facts import FactKind
 
 _ORDER = {kind: position for position, kind in enumerate(KINDS)}
+USUAL = "a usual request"
+_EXAMPLES = 3
 _QUOTE_CHARS = 120
 # With a port, and not a time of day or a line of a source file.
 _ADDRESS = re.compile(
@@ -118,6 +120,14 @@ def queries_of(case: Case) -> dict[str, str | None]:
     logs = [fact["log"] for fact in case.facts if "log" in fact]
     metrics = {shift["query"]: shift["kpi"] for shift in shifts if "query" in shift}
     return metrics | {log["query"]: None for log in logs if "query" in log}
+
+
+def example_traces(case: Case) -> dict[str, str]:
+    """The ids of a few traces, each with what it shows: first the trouble, then a usual request."""
+    shifts = [it for fact in case.facts for it in shifts_in(fact) if it.get("traces")]
+    bad = {shift["traces"][0]: shift["kpi"] for shift in reversed(shifts[:_EXAMPLES])}
+    good = [trace for shift in shifts for trace in shift["traces"][1:] if trace not in bad]
+    return dict(reversed(bad.items())) | dict.fromkeys(good[:1], USUAL)
 
 
 def telling(case: Case) -> list[Fact]:

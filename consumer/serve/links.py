@@ -1,4 +1,4 @@
-"""Links from a query to Prometheus or Grafana."""
+"""Links from a query or a trace to Prometheus, Jaeger or Grafana."""
 
 from urllib.parse import quote, urlencode
 
@@ -23,6 +23,7 @@ class QueryLinks:
         announced, found, _ = alert_links(view).get("source", "").partition("/graph?g0.")
         polled = sources.prometheus.url if sources.prometheus and not self._config.grafana else None
         self._prometheus = safe_url(self._config.prometheus or (found and announced) or polled)
+        self._jaeger = safe_url(self._config.jaeger or (sources.jaeger and sources.jaeger.url))
 
     def metrics(self, query: str) -> dict[str, str]:
         links = self._explore(query, self._config.metrics_uid)
@@ -40,12 +41,19 @@ class QueryLinks:
     def logs(self, query: str) -> dict[str, str]:
         return self._explore(query, self._config.logs_uid) if self._config.logs_uid else {}
 
-    def _explore(self, query: str, uid: str | None) -> dict[str, str]:
+    def trace(self, trace_id: str) -> dict[str, str]:
+        uid = self._config.traces_uid
+        links = self._explore(trace_id, uid, "query") if uid else {}
+        if self._jaeger:
+            links["Jaeger"] = f"{self._jaeger.rstrip('/')}/trace/{quote(trace_id, safe='')}"
+        return links
+
+    def _explore(self, query: str, uid: str | None, field: str = "expr") -> dict[str, str]:
         if not (grafana := safe_url(self._config.grafana)):
             return {}
         source = {"datasource": {"uid": uid}} if uid else {}
         pane = {
-            "queries": [{"refId": "A", "expr": query, **source}],
+            "queries": [{"refId": "A", field: query, **source}],
             "range": {"from": f"{self._start}000", "to": f"{self._end}000"},
             **({"datasource": uid} if uid else {}),
         }

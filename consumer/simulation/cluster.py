@@ -50,6 +50,7 @@ class SimulatedCluster:
 
     `pod_requests`: request KPIs are per pod, as from a mesh; else per service, as from traces.
     `stores` are read from, and have no request KPIs at all.
+    `operations` are two routes of a service: one that has all of its errors, and one that is well.
     """
 
     calls: Calls
@@ -62,6 +63,7 @@ class SimulatedCluster:
     pod_requests: bool = True
     node_series: bool = True
     stores: frozenset[str] = frozenset()
+    operations: dict[str, tuple[str, str]] = field(default_factory=dict)
     pods: dict[str, list[SimulatedPod]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -191,6 +193,10 @@ class SimulatedCluster:
                 if self.pod_requests and service not in self.stores:
                     kpis |= meter.requests(rate, pod_errors, pod_s, with_median=False)
                 yield from _as_samples(meter.rows(kpis, pod.exists), service, pod)
+            for operation, share in zip(self.operations.get(service, ()), (2.0, 0.0), strict=False):
+                kpis = {"error_ratio": np.minimum(share * errors[service], 1.0)}
+                for ts, values in meter.rows(kpis, serving.any(axis=0)):
+                    yield Sample(ts, service, values, operation=operation)
             if not self.pod_requests and service not in self.stores:
                 kpis = meter.requests(
                     rates[service], errors[service], latency[service], with_median=False

@@ -29,6 +29,7 @@ def leaking_deploy(seed: int = 0) -> SimulatedCluster:
     """The demo: two of payment's three pods run out of memory, and its callers log the most."""
     stores = frozenset({"catalog-db", "cart-cache", "payment-db"})
     shop = SimulatedCluster(CALLS, seed, nodes=3, replicas=(3, 3), stores=stores)
+    shop.operations["payment"] = ("POST /charge", "GET /cards")
     shop.settle_in("shop")
     shop.deploy("payment", 1290.0, revision="9f2c1ab", summary="Cache every card lookup in memory")
     for pod, at in zip(shop.pods["payment"], (1320.0, 1335.0), strict=False):

@@ -82,7 +82,9 @@ class Traces(NamedTuple):
     unanswered: float = 1.0
     of_mean: float = 0.5  # the weight of a mean, which one slow call moves, beside the median
     caller_lead: float = 0.5  # how many more findings a caller needs than its callee, to be blamed
-    felt: float = 0.04  # the share of the symptom's added latency from which a delay counts in full
+    felt: float = (
+        0.4  # the share of the largest delay, in seconds, from which a delay counts in full
+    )
     passed_on: float = 0.85  # what is lost of latency and errors that do not arise in a service
 
 
@@ -171,6 +173,7 @@ STEPS: dict[str, dict[str, float]] = {
     "deepest failures": {"own_errors": 0.0, "passed_on": 0.0},
     "unanswered calls": {"unanswered": 0.0, "passed_on": 0.0},
     "ends of gaps": {"caller_lead": NEVER},
+    "sizes of delays": {"felt": 0.0},
     "traced victims": {"passed_on": 0.0},
     "all trace findings": dict.fromkeys(
         ("own_time", "call_gap", "own_errors", "unanswered", "passed_on"), 0.0

@@ -9,7 +9,7 @@ from blamerank.scoring.grouped import any_by
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.scene import Scene
-from blamerank.scoring.signals import FAILING, LATENCY, SATURATED, SLOW
+from blamerank.scoring.signals import FAILING, SATURATED, SLOW
 
 
 def follow_traces(ledger: Ledger, scene: Scene, p: Parameters) -> None:
@@ -38,15 +38,11 @@ def follow_traces(ledger: Ledger, scene: Scene, p: Parameters) -> None:
 def _felt(scene: Scene, p: Parameters) -> Floats:
     """Per series of a delay, from 0 to 1: how far the seconds that it adds can matter.
 
-    Milliseconds that doubled are a clear shift, but no cause of a request that takes a second more.
+    Milliseconds that doubled are a clear shift, but matter little beside a second lost elsewhere.
     """
     series, shifts = scene.inputs.series, scene.seen.shifts
     added = np.maximum(shifts.after - shifts.before, 0.0)
     believed = added * np.minimum(shifts.strength / p.propagation.certain, 1.0)
-    of_symptom = (series.kind == LATENCY) & np.isin(scene.seen.rows, scene.inputs.symptoms)
-    largest = believed[ROLE_OF_FINDING[series.kind] == DELAYS].max(initial=0.0)
-    enough = max(
-        p.propagation.comparable * largest, p.traces.felt * believed[of_symptom].max(initial=0.0)
-    )
-    felt: Floats = np.minimum(added / max(enough, 1e-12), 1.0)
+    enough = p.traces.felt * believed[ROLE_OF_FINDING[series.kind] == DELAYS].max(initial=0.0)
+    felt: Floats = np.minimum((added + 1e-12) / (enough + 1e-12), 1.0)
     return felt

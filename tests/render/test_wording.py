@@ -41,7 +41,7 @@ def test_the_demo_tells_a_condition_a_pod_a_shift_a_change_and_a_log_line():
     assert re.fullmatch(
         r"1\. payment in shop \(high, 9\d%\): 2 of 3 pods OOMKilled from \d\d s after the onset; "
         r"pod payment-\S+ on worker-\d: memory 1\d\d MiB -> 4\d\d MiB \(and 1 more\); "
-        r"error_ratio \S+% -> \S+% of [\d,]+ calls; "
+        r'error_ratio \S+% -> \S+% in "POST /charge"; '
         r'deploy 9f2c1ab, \d\d s before the onset: "Cache every card lookup in memory"; '
         r'logged 20 new error lines: "java.lang.OutOfMemoryError: Java heap space"; .*'
         r"path payment -> checkout -> frontend",

@@ -1,5 +1,6 @@
 """What each kind of fact observed, by name and in the output format. A new kind is one method."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from blamerank.consumer.engine.state.cluster_view import ClusterView
 from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.engine.state.windows import SeriesKey
+from blamerank.consumer.events import EXAMPLE_TRACES
 from blamerank.consumer.identity.names import NODE_PREFIX
 from blamerank.consumer.leads import REPORTING, ConditionRef, Evidence, InstanceRef, LogRef
 from blamerank.scoring.cluster_input import INSTANCES
 from blamerank.scoring.facts import NONE, FactKind, Facts
 from blamerank.scoring.signals import ERRORS, LIMIT_SUFFIX, RATE, SIGNALS
 
+_TRACE_ID = re.compile("[0-9a-f]{32}")
 _MAX_SHIFTS = 3  # of one instance
 _MAX_NAMED_PODS = 50  # of one condition
 
@@ -55,7 +58,10 @@ class Details:
         if key.caller:
             shift["edge"] = [key.caller, key.service]
         if query := snapshot.system.windows.queries.get(key):
-            shift["query"] = query
+            if query.startswith(EXAMPLE_TRACES):
+                shift["traces"] = _TRACE_ID.findall(query)[:2]
+            else:
+                shift["query"] = query
         if facts.is_usual[row]:
             shift["recurring"] = True
         if facts.intermittent[row]:

@@ -11,10 +11,12 @@ from blamerank.consumer.engine.leads.details import Details
 from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.incident_view import MAX_OTHERS
 from blamerank.consumer.leads import Discount, Fact
+from blamerank.scoring.cluster_input import INSTANCES
 from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.facts import CONTEXT, KINDS, NONE, REASONS, FactKind, Facts
 from blamerank.scoring.grouped import any_by, max_by, sum_by
 from blamerank.scoring.ranker import Ranking
+from blamerank.scoring.signals import ROLE
 
 DIGITS = 6  # of scores
 # The most facts of each kind that a lead gives of one candidate.
@@ -146,8 +148,27 @@ class _Teller:
         facts = self._facts
         if facts.role[row] == CONTEXT:
             return 1.0, facts.onset[row] > self._onset, abs(facts.onset[row] - self._onset)
+        if facts.part[row] not in (NONE, INSTANCES):
+            return self._order_of_part(row)
         is_hearsay = facts.named[row] != NONE or facts.entity[row] != entity
-        return 0.0, -round(self._believed[row] / (_DIRECT if is_hearsay else 1.0), DIGITS)
+        return 0.0, -round(self._believed[row] / (_DIRECT if is_hearsay else 1.0), DIGITS), 0.0
+
+    def _order_of_part(self, row: int) -> tuple[float, ...]:
+        """An operation or a version says more than its whole, so it goes just before it."""
+        facts = self._facts
+        alike = [
+            self._believed[other]
+            for other, entity in enumerate(facts.entity)
+            if entity == facts.entity[row]
+            and KINDS[facts.kind[other]] == "shift"
+            and self._series_role(other) == self._series_role(row)
+        ]
+        return 0.0, -round(max(alike), DIGITS), -1.0, -facts.after[row]
+
+    def _series_role(self, row: int) -> int:
+        inputs, part = self._snapshot.inputs, self._facts.part[row]
+        series = inputs.cluster.parts[part] if inputs.cluster and part != NONE else inputs.series
+        return int(ROLE[series.kind[self._facts.source[row]]])
 
     def record(self, group: list[int]) -> Fact:
         facts, row, kind = self._facts, group[0], KINDS[self._facts.kind[group[0]]]

@@ -1,6 +1,5 @@
 """Where the pieces of traces meet: spans wait here until their step is over, in bounded memory."""
 
-import os
 from collections import Counter
 
 import numpy as np
@@ -12,7 +11,7 @@ from blamerank.consumer.sources.traces.measuring import Step
 from blamerank.consumer.sources.traces.reporting import Reporter
 from blamerank.consumer.sources.traces.spans import NO_SPANS, NS, ROW, Batch, Shape
 
-STEP_S = int(os.environ.get("STEP", 15))
+STEP_S = 15
 HOLD_S = 60  # after a step, for the long requests that its spans are a part of
 MAX_SPANS, MAX_SHAPES = 250_000, 20_000
 

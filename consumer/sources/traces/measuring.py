@@ -24,20 +24,20 @@ class Subject(NamedTuple):
     instance: str = ""
 
     @property
-    def is_replica(self) -> bool:
-        return bool(self.version or self.instance)
-
-    @property
     def is_part(self) -> bool:
-        return bool(self.operation) or self.is_replica
+        return bool(self.operation or self.version or self.instance)
 
 
 class Reading(NamedTuple):
-    """`examples` has, for some KPIs, the id of a trace that shows the value."""
+    """`examples` has, for some KPIs, the id of a trace that shows the value.
+
+    `usual` is the duration and the id of a middling one that did not fail.
+    """
 
     calls: float
     kpis: dict[str, float]
     examples: dict[str, str]
+    usual: tuple[float, str] | None = None
 
 
 # Gives the subjects that a service's operation counts for, as run by this process if it is known.
@@ -183,15 +183,17 @@ class Step:
         has_findings: Callable[[Subject], bool],
     ) -> dict[Subject, Reading]:
         median, tail = groups.quantiles(self._duration, 0.5, 0.95)
-        usual = {"error_ratio": groups.share(failed), "latency_p50": median, "latency_p95": tail}
+        [(usual_s, usual)] = groups.quantiles(np.where(failed, np.nan, self._duration), 0.5)
+        common = {"error_ratio": groups.share(failed), "latency_p50": median, "latency_p95": tail}
         readings = {}
         for at, subject in enumerate(subjects):
-            reading = readings[subject] = Reading(float(groups.totals[at]), {}, {})
-            columns = usual | findings if has_findings(subject) else usual
+            well = (usual_s[at], trace_id(self._rows[usual[at]])) if usual[at] != NONE else None
+            reading = readings[subject] = Reading(float(groups.totals[at]), {}, {}, well)
+            columns = common | findings if has_findings(subject) else common
             for kpi, (values, examples) in columns.items():
                 if (value := float(values[at])) == value:
                     reading.kpis[kpi] = value
-                    if examples[at] != NONE:
+                    if examples[at] != NONE and not subject.is_part:
                         reading.examples[kpi] = trace_id(self._rows[examples[at]])
         return readings
 

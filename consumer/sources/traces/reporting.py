@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from blamerank.consumer.events import Change, Edge, EntityKind, Event, Log, Sample, SourceStatus
+from blamerank.consumer.events import (
+    EXAMPLE_TRACES,
+    Change,
+    Edge,
+    EntityKind,
+    Event,
+    Log,
+    Sample,
+    SourceStatus,
+)
 from blamerank.consumer.identity.hosts import is_anonymous, split_address
 from blamerank.consumer.sources.traces.entities import Entities, remember
 from blamerank.consumer.sources.traces.measuring import Reading, Step, Subject
@@ -21,6 +30,7 @@ _EXAMPLE_S = 120.0  # an example stays for this long, unless a worse one comes
 
 class _Example(NamedTuple):
     value: float
+    trace: str
     ts: float
 
 
@@ -47,10 +57,10 @@ class Reporter:
             else:
                 self.left_out += 1
         events = [*self._news(step, ts), *self._deploys(readings, ts)]
-        # A service's only instance or version would just repeat the whole.
-        siblings = Counter((it.service, bool(it.version)) for it in self._seen if it.is_replica)
+        # A service's only instance would just repeat the whole.
+        instances = Counter(subject.service for subject in self._seen if subject.instance)
         for subject in sorted(self._seen):  # a whole sorts before its parts
-            if subject.is_replica and siblings[subject.service, bool(subject.version)] == 1:
+            if subject.instance and instances[subject.service] == 1:
                 continue
             if (reading := readings.get(subject)) or not subject.is_part:
                 events += self._samples(subject, reading or Reading(0.0, {}, {}), ts, step_s)
@@ -125,11 +135,21 @@ class Reporter:
             for kpi, value in values.items()
             if not self._entities.is_reported(event, kpi)
         }
+        if kpis:
+            yield replace(event, kpis=kpis, queries=self._new_examples(subject, reading, kpis, ts))
+
+    def _new_examples(
+        self, subject: Subject, reading: Reading, kpis: dict[str, float], ts: float
+    ) -> dict[str, str] | None:
+        """The engine keeps the latest of each KPI. That should be the worst of the last minutes."""
+        best = self._examples.get((subject, ""))
+        if reading.usual and (not best or reading.usual[0] < best.value or ts - best.ts > _QUIET_S):
+            best = self._examples[subject, ""] = _Example(*reading.usual, ts)
         queries = {}
         for kpi in (kpi for kpi in reading.examples if kpi in kpis):
             last = self._examples.get((subject, kpi))
             if last is None or kpis[kpi] > last.value or ts - last.ts >= _EXAMPLE_S:
-                self._examples[subject, kpi] = _Example(kpis[kpi], ts)
-                queries[kpi] = reading.examples[kpi]
-        if kpis:
-            yield replace(event, kpis=kpis, queries=queries or None)
+                self._examples[subject, kpi] = _Example(kpis[kpi], bad := reading.examples[kpi], ts)
+                good = f",{best.trace}" if best and best.trace != bad else ""
+                queries[kpi] = f"{EXAMPLE_TRACES}{bad}{good}"
+        return queries or None
