@@ -8,7 +8,8 @@ RUN pip install --no-cache-dir -c /src/constraints.txt "/src[falkordb]" \
     && install -d -o blamerank "$NUMBA_CACHE_DIR"
 USER 10001
 WORKDIR /home/blamerank
-RUN blamerank demo --output /dev/null
+RUN blamerank demo --output /dev/null \
+    && python -c "from blamerank.consumer.sources.traces.warmup import warm_up; warm_up()"
 
 EXPOSE 8080
 ENTRYPOINT ["blamerank"]

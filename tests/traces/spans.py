@@ -154,7 +154,7 @@ def kpis(events, service, caller=None, **part):
 
 
 def shop(fault=None, seconds=420, onset=330):
-    """web calls catalog, with its database, and checkout, with a third party: 2 requests a second."""
+    """Twice a second web calls catalog, with its database, or checkout, with a third party."""
     rng, spans = random.Random(1), []
     for tick in range(seconds * 2):
         at, now = tick / 2 + rng.random() / 4, fault if tick >= 2 * onset else None

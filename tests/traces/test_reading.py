@@ -99,7 +99,7 @@ def test_a_damaged_body_is_read_or_refused(is_json, data):
     ("system", "statement", "expected"),
     [
         ("postgresql", "UPDATE t2 SET a = 'it''s', b=1.5 /* id=7 */", "UPDATE t2 SET a = ?, b=?"),
-        ("postgresql", 'SELECT a FROM "Users" WHERE b IN ($1, $2)', 'SELECT a FROM "Users" WHERE b IN (?)'),
+        ("postgresql", 'SELECT a FROM "T" WHERE b IN ($1, $2)', 'SELECT a FROM "T" WHERE b IN (?)'),
         ("postgresql", "SELECT $x$ secret $x$, 'cut off", "SELECT ?"),
         ("mysql", 'INSERT INTO t VALUES ("ann", 1), ("bob", 2)', "INSERT INTO t VALUES (?)"),
         ("sqlite", f"SELECT {'a_column, ' * 30} z FROM t", "SELECT … FROM t"),

@@ -33,7 +33,7 @@ JSON, PROTOBUF = ({"content-type": f"application/{it}"} for it in ("json", "x-pr
 
 @pytest.fixture
 def scene(redis_url, prefix):
-    """Run `story(post, poll, store)`. Each post is to a new worker, and each poll a new leader's."""
+    """Run `story(post, poll, store)`. Each post has a new worker, and each poll a new leader."""
     settings = Settings(redis=redis_url, prefix=prefix)
 
     async def run(story):

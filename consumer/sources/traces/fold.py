@@ -16,6 +16,7 @@ HOLD_S = 60  # after a step, for the long requests that its spans are a part of
 MAX_SPANS, MAX_SHAPES = 250_000, 20_000
 
 THINNED = "there were too many, so only a sample of the traces was kept"
+CROWDED = "they would have made too many series"
 _MAX_HALVINGS = 32
 
 
@@ -70,7 +71,7 @@ class Fold:
             self._release(held, (end_s - HOLD_S) * NS)
             if self._halvings and self._spans < MAX_SPANS // 4 and self._shapes < MAX_SHAPES // 4:
                 self._halvings -= 1
-        self.left_out[THINNED] += self._reporter.left_out
+        self.left_out[CROWDED] += self._reporter.left_out
         self._reporter.left_out = 0
         return events
 

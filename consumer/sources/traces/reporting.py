@@ -37,7 +37,7 @@ class _Example(NamedTuple):
 class Reporter:
     def __init__(self, entities: Entities) -> None:
         self._entities = entities
-        self.left_out = 0  # readings, for want of room
+        self.left_out = 0  # spans, for want of room for their series
         self._seen: dict[Subject, float] = {}  # when each last had a span
         self._operations: dict[str, set[str]] = {}
         self._nodes: dict[str, str | None] = {}
@@ -55,7 +55,7 @@ class Reporter:
             if subject in self._seen or len(self._seen) < MAX_SUBJECTS:
                 self._seen[subject] = ts
             else:
-                self.left_out += 1
+                self.left_out += round(readings[subject].calls)
         events = [*self._news(step, ts), *self._deploys(readings, ts)]
         # A service's only instance would just repeat the whole.
         instances = Counter(subject.service for subject in self._seen if subject.instance)

@@ -99,9 +99,8 @@ class Jaeger(TraceStore):
 
     async def search(self, start_s: int, end_s: int, least_s: int = 0) -> AsyncIterator[Batch]:
         """Each search is for one service, and gives whole traces. So most services need none."""
-        surveys = not self._services or self._searches % _SURVEY_EVERY == 0
-        if surveys:
-            await self._list_services()
+        surveys = self._searches % _SURVEY_EVERY == 0
+        await self._list_services()
         self._searches += not least_s
         covered: set[str] = set()
         for service in sorted(self._services, key=lambda name: name not in self._roots):
