@@ -23,7 +23,9 @@ class QueryLinks:
         announced, found, _ = alert_links(view).get("source", "").partition("/graph?g0.")
         polled = sources.prometheus.url if sources.prometheus and not self._config.grafana else None
         self._prometheus = safe_url(self._config.prometheus or (found and announced) or polled)
-        self._jaeger = safe_url(self._config.jaeger or (sources.jaeger and sources.jaeger.url))
+        self._jaeger = safe_url(
+            self._config.jaeger or (sources.jaeger.url if sources.jaeger else "")
+        )
 
     def metrics(self, query: str) -> dict[str, str]:
         links = self._explore(query, self._config.metrics_uid)

@@ -195,7 +195,7 @@ class SimulatedCluster:
                 yield from _as_samples(meter.rows(kpis, pod.exists), service, pod)
             for operation, share in zip(self.operations.get(service, ()), (2.0, 0.0), strict=False):
                 kpis = {"error_ratio": np.minimum(share * errors[service], 1.0)}
-                for ts, values in meter.rows(kpis, serving.any(axis=0)):
+                for ts, values in meter.rows(kpis, serving.sum(axis=0) > 0):
                     yield Sample(ts, service, values, operation=operation)
             if not self.pod_requests and service not in self.stores:
                 kpis = meter.requests(

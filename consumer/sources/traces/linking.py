@@ -55,11 +55,14 @@ def link(rows: Rows, service: Ints, kind: Ints, failed: Flags, addressed: Flags)
     is_root = rows["parent"] == 0
     parent[is_root | (keys[parent] != wanted) | (wanted == keys)] = NONE
     links = Links(
-        *np.zeros((2, count), np.bool_),
-        *np.full((2, count), NONE),
-        np.zeros(count, np.int64),
-        failed.copy(),
-        *np.zeros((2, count), np.bool_),
+        is_request=np.zeros(count, np.bool_),
+        is_call=np.zeros(count, np.bool_),
+        answer=np.full(count, NONE),
+        caller=np.full(count, NONE),
+        waited=np.zeros(count, np.int64),
+        origin=failed.copy(),
+        failed_inside=np.zeros(count, np.bool_),
+        failed_call=np.zeros(count, np.bool_),
     )
     start, end = rows["start"].copy(), rows["end"].copy()
     _classify(parent, is_root, service, kind, failed, links)

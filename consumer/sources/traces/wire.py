@@ -4,7 +4,7 @@ It gives each span a signature: a hash of all that `activity_of` and `weight_of`
 So only one span of each signature has to be decoded and described in Python.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ _SEED, _PRIME = 0x0BF29CE484222325, 0x100000001B3  # FNV-1a, which wraps around
 _SERVING, _CALLING, _URL, _PATH, _ROUTE = (1 << bit for bit in range(5))
 _SLASH, _COMMA, _SEMICOLON = b"/,;"
 _T, _H, _COLON = b"th:"
+_widen: Any = np.int64  # a kernel would otherwise compute with unsigned bytes
 _ERROR = 2  # a status code
 
 
@@ -105,7 +106,7 @@ def _span(data: Bytes, at: int, end: int, keys: Keys, ids: Bytes, found: Ints) -
         elif tag == 7 << 3 | 1 or tag == 8 << 3 | 1:
             time = 0
             for byte in range(8):
-                time |= np.int64(data[first + byte]) << 8 * byte
+                time |= _widen(data[first + byte]) << 8 * byte
             found[START if tag >> 3 == 7 else END] = time
         elif tag == 9 << 3 | 2:
             key_from, key_to = _inner(data, first, at, 1 << 3 | 2)
@@ -158,7 +159,7 @@ def _varint(data: Bytes, start: int, end: int) -> tuple[int, int]:
     """The number at `start`, and where the next thing begins: past `end`, if it is cut short."""
     value = 0
     for at in range(start, min(end, start + 10)):
-        value |= np.int64(data[at] & 0x7F) << 7 * (at - start)
+        value |= _widen(data[at] & 0x7F) << 7 * (at - start)
         if data[at] < 0x80:
             return value, at + 1
     return -1, end + 1
@@ -194,12 +195,12 @@ def _hash_threshold(data: Bytes, start: int, end: int, hashed: int) -> int:
         inside |= data[at - 2] == _T and data[at - 1] == _H and data[at] == _COLON
         inside &= data[at] != _COMMA and data[at] != _SEMICOLON
         if inside:
-            hashed = (hashed ^ np.int64(data[at])) * _PRIME
+            hashed = (hashed ^ _widen(data[at])) * _PRIME
     return hashed
 
 
 @jitable
 def _hash(data: Bytes, start: int, end: int, hashed: int) -> int:
     for at in range(start, end):
-        hashed = (hashed ^ np.int64(data[at])) * _PRIME
+        hashed = (hashed ^ _widen(data[at])) * _PRIME
     return hashed
