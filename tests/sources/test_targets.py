@@ -15,7 +15,7 @@ from blamerank.consumer.sources.metrics.api import Batch
 from blamerank.consumer.sources.metrics.firing import firing_alerts
 from tests.sources.tsdb import Prometheus, Written, at, hours_ago, poll, source_for
 
-LIVES, NAMES, COMPOSE, QUEUES = map(hours_ago, (2, 6, 10, 14))
+LIVES, NAMES, COMPOSE, QUEUES, PORTS = map(hours_ago, (2, 6, 10, 14, 18))
 STARTED = "process_start_time_seconds"
 
 
@@ -103,6 +103,27 @@ def names():
     return "".join(dict.fromkeys(str(written).splitlines(keepends=True)))
 
 
+def ports():
+    """Each service has its metrics on another port than its requests."""
+    written = Written(PORTS)
+    front = target(written, "front", "localhost:9000")
+    for port, name, per_s, latency in [
+        (1, "backend", 5, 0.02),
+        (2, "admission", 5, 0.3),
+        (3, None, 5, 0.1),  # a third party
+        (4, "twin", 9, 0.02),
+        (5, "other-twin", 9, 0.02),
+    ]:
+        peer = {"target": f"http://127.0.0.1:800{port}", "code": "200"}
+        written.timer("outbound_request_seconds", per_s, latency + 0.004, **peer, **front)
+        if name:
+            own = target(written, name, f"localhost:900{port}", service=name)
+            metric = f"{name.replace('-', '_')}_request_seconds"
+            written.timer(metric, per_s, latency, code="200", **own)
+    written.timer("http_client_seconds", 1, 0.01, **own)  # its `service` is no callee
+    return str(written)
+
+
 def compose():
     written = Written(COMPOSE)
 
@@ -165,7 +186,7 @@ def url(tmp_path_factory):
     now.gauge("widgets", 3, until=900, **target(now, "factory", "factory:80"))
     target(now, "gone", "gone:80", 0)
     target(now, "grafana", "grafana:3000")
-    texts = lives(), names(), compose(), queues(), str(now)
+    texts = lives(), names(), compose(), queues(), ports(), str(now)
     with Prometheus(tmp_path_factory.mktemp("targets"), *texts) as server:
         yield server.url
 
@@ -220,6 +241,12 @@ def test_targets_and_the_addresses_of_their_clients_get_the_operators_names(url)
     assert [(it.instance, it.node) for it in replicas] == [
         *(("alpha:8080", "alpha"), ("beta:8080", "beta"))
     ]
+
+
+def test_a_port_goes_to_the_one_service_whose_traffic_agrees_with_it(url):
+    edges = {it for it in at(poll(url, PORTS, backfill_s=300).events, PORTS) if type(it) is tuple}
+    unknown = (f"localhost:800{port}" for port in (3, 4, 5))
+    assert edges == {("front", callee) for callee in ("backend", "admission", *unknown)}
 
 
 def test_paths_with_ids_do_not_become_operations_and_the_others_are_capped(url):

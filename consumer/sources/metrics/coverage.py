@@ -49,7 +49,7 @@ def mixed_warnings(catalogue: Catalogue) -> Iterator[str]:
     for label, values in sorted(catalogue.mixed.items()):
         shown = [flatten(value, 40) for value in sorted(values)[:_VALUES_SHOWN]]
         yield (
-            f"{MIXED} `{label}` ({', '.join(shown)}), whose services are mixed up;"
+            f"{MIXED} `{label}` ({', '.join(shown)}), whose services may be mixed up;"
             f' pick one with `prometheus.match = {{{label} = "{shown[0]}"}}`'
         )
 
@@ -76,9 +76,11 @@ class News:
 
     def _addresses(self) -> dict[str, str]:
         directory, name = self._directory, self._homes.name
+        jobs = {job: it.workload for (job, _), it in directory.targets.items() if it.whole_job}
         return {
+            **{job: name(workload) for job, workload in jobs.items() if job != name(workload)},
             **{backend: name(find_backend(directory, backend)) for backend in directory.servers},
-            **{host: name(workload) for host, workload in directory.hosts.items()},
+            **{host: name(it) for host, it in (directory.hosts | directory.ports).items()},
             **{
                 address: as_node(node)
                 for address, node in directory.nodes.items()

@@ -84,6 +84,7 @@ class Directory:
         self.hints: Recent[TargetKey, str] = Recent()  # a label that may be that name
         self.hosts: dict[str, Workload] = {}  # those on which one workload runs, on any port
         self.called: dict[str, Workload] = {}  # words and ports that fit just one known program
+        self.ports: dict[str, Workload] = {}  # on loopback, as worked out from their traffic
         self.namespaces: set[str | None] = set()
         self._deployed: dict[str, set[str | None]] = {}
         self._known: dict[str, set[str | None]] = {}
@@ -165,7 +166,8 @@ class Directory:
         """A bare name that is known means that workload, even if some host has it too."""
         if not (peer or port or is_anonymous(host)):
             return None
-        exact = self.addresses.get(normal_address(text)) or self.addresses.get(host)
+        address = normal_address(text)
+        exact = self.addresses.get(address) or self.ports.get(address) or self.addresses.get(host)
         return exact or (None if host in self._known else self.hosts.get(host))
 
     def _in_cluster(self, host: str, near: str | None, is_address: bool) -> tuple[str, str | None]:

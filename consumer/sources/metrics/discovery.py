@@ -120,9 +120,9 @@ class Catalogue:
         views_of: dict[object, list[View]] = {}  # replicas are alike
         jobs: dict[View, set[str]] = defaultdict(set)
         for (job, _), metrics in targets.items():
-            signature = frozenset((name, frozenset(labels)) for name, labels in metrics.items())
+            signature = job, frozenset((name, frozenset(own)) for name, own in metrics.items())
             if signature not in views_of:
-                views_of[signature] = list(shapes.views_of(metrics))
+                views_of[signature] = list(shapes.views_of(job, metrics))
             for view in views_of[signature]:
                 jobs[view].add(job)
         for view in sorted(jobs, key=lambda it: (-len(jobs[it]), it)):

@@ -11,6 +11,7 @@ from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics import labelling, tally
 from blamerank.consumer.sources.metrics.api import Batch, Grid, Labels, Table, gather
 from blamerank.consumer.sources.metrics.directory import Directory
+from blamerank.consumer.sources.metrics.families import MIDDLEWARE
 from blamerank.consumer.sources.metrics.labelling import UNKNOWN, Party
 from blamerank.consumer.sources.metrics.promql import Meter, Queries, one_of, pods_of
 from blamerank.consumer.sources.metrics.readings import Subject
@@ -111,14 +112,17 @@ def learn_served(directory: Directory, measurements: Sequence[Measured]) -> None
 
 
 def identify_rows(directory: Directory, measured: Measured) -> None:
-    view = measured.meter.view
+    view, measured.rows = measured.meter.view, []
+    is_guessed = measured.meter.family is MIDDLEWARE
     for labels in measured.labels:
         caller = labelling.identify(directory, labels, view.caller)
         near = caller.workload.namespace if caller else None
         service = labelling.identify(directory, labels, view.service, near)
         # An edge may end in the unknown, but nothing else is of any use unnamed.
         named = caller if view.caller else service
-        if service is None or named is None or named.workload == UNKNOWN:
+        # A label that was taken for the callee's may be the target's own.
+        is_itself = is_guessed and caller and service and caller.workload == service.workload
+        if service is None or named is None or named.workload == UNKNOWN or is_itself:
             measured.rows.append(None)
             continue
         instance = labelling.first_label(labels, view.pod)

@@ -28,6 +28,7 @@ from blamerank.consumer.sources.metrics.discovery import Catalogue, pace_key
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.measured import Measured
 from blamerank.consumer.sources.metrics.operations import read_routes
+from blamerank.consumer.sources.metrics.ports import join_ports
 from blamerank.consumer.sources.metrics.programs import ADDRESS, Gauge
 from blamerank.consumer.sources.metrics.promql import Queries
 from blamerank.consumer.sources.metrics.readings import Outbox, Readings, Subject
@@ -246,6 +247,10 @@ class PrometheusSource:
         measured.learn_served(directory, replies.measured)
         for it in replies.measured:
             measured.identify_rows(directory, it)
+        if join_ports(directory, replies.measured):
+            directory.index()
+            for it in replies.measured:
+                measured.identify_rows(directory, it)
         others = [directory.owner(pod) for pod in directory.pods]
         others += [target.workload for target in directory.targets.values() if target.pod]
         for query, table in replies.own:

@@ -122,6 +122,9 @@ _DATASTORES = (
         ("connections", _sum("pg_stat_database_numbackends")),
         ("connections_limit", "pg_settings_max_connections"),
         ("active_queries", _sum('pg_stat_activity_count{state="active"}')),
+        # Only newer exporters say what a backend waits for.
+        ("blocked_queries", _sum('pg_stat_activity_count{wait_event_type="Lock"}')
+         + " or 0 * " + _sum('pg_stat_activity_count{wait_event_type!=""}')),
         ("oldest_transaction", "pg_stat_activity_max_tx_duration"),
         ("deadlocks", _rate("pg_stat_database_deadlocks")),
         ("replication_lag", "pg_replication_lag_seconds"),

@@ -21,10 +21,11 @@ CANDIDATES = (
 # The prefixes of programs that have rows of their own, or that are not part of the system.
 IGNORED = (
     "(promhttp|prometheus|alertmanager|grafana|loki|tempo|thanos|cortex|otelcol|vm|vmagent|scrape"
-    "|apiserver|rest_client|kube[a-z]*|etcd|workqueue|controller_runtime|storage_operation|go|jvm"
-    "|process|nodejs|python|node|container|machine|net_conntrack|erlang|telemetry|probe|blackbox"
+    "|apiserver|rest_client|kube[a-z]*|etcd|workqueue|controller_runtime|storage_operation|jvm"
+    "|go_(gc|sched|memstats|sql|cpu|sync|godebug)|nodejs_(active|gc)|python_gc|nginx_ingress"
+    "|process|node|container|machine|net_conntrack|erlang|telemetry|probe|blackbox"
     "|[a-z]+_exporter|pg|cnpg|mysql_(global|perf|info)|redis_(commands|latency|repl|replication)"
-    "|rabbitmq|kafka|coredns|haproxy|caddy|envoy|nginx|traefik|istio|hubble|traces|grpc"
+    "|rabbitmq|kafka|coredns|haproxy|caddy|envoy|traefik|istio|hubble|traces|grpc"
     "|rpc_(server|client))[._].*"
 )
 _STATUS = (
@@ -49,8 +50,8 @@ _CLIENT = re.compile(r"client|outbound|outgoing|upstream|downstream|dependency|e
 _STORE = re.compile(r"(?:^|_)(db|database|sql|postgres|pg|mysql|redis|cache|mongo)_")
 _FAILURES = re.compile(r"error|fail|exception")
 _OTHER = re.compile(
-    r"size|bytes|pool|wait|queued?_time|retr|publish|produce|enqueue|_gc_|_loop|lag|unknown|connect"
-    r"|hit|miss|ajax|streaming|usec|micros|nanos"
+    r"(^|_)(size|bytes|pool|wait\w*|queued?_time|retr(y|ies)|publish\w*|produced?|enqueued?|gc|loop"
+    r"|lag|unknown|connect\w*|hits?|miss(es)?|ajax|streaming|usec|(micro|nano)seconds|active)(_|$)"
 )
 
 
@@ -63,34 +64,37 @@ class _Metric(NamedTuple):
     is_job: bool
 
 
-def views_of(metrics: Mapping[str, Collection[str]]) -> Iterator[View]:
+def views_of(job: str, metrics: Mapping[str, Collection[str]]) -> Iterator[View]:
     """What one target measures, from the labels that each of its metrics has."""
     groups: dict[tuple[By | None, bool], list[_Metric]] = {}
     for name in sorted(metrics, key=len):
-        if metric := _classified(name, metrics[name]):
+        if metric := _classified(name, metrics[name], job):
             groups.setdefault((metric.callee, metric.is_job), []).append(metric)
     if (None, False) in groups:  # a server's background jobs are not its requests
         groups.pop((None, True), None)
     yield from filter(None, map(_view, groups.values()))
 
 
-def _classified(name: str, labels: Collection[str]) -> _Metric | None:
+def _classified(name: str, labels: Collection[str], job: str) -> _Metric | None:
     # With Kubernetes, `service` and `endpoint` are the scrape's own.
     own = set(labels).difference(("service", "endpoint") if "pod" in labels else ())
 
     def first(choices: tuple[str, ...]) -> str:
         return next((label for label in choices if label in own), "")
 
-    timer, store, callee = _TIMER.fullmatch(name), _STORE.search(name), None
-    if _OTHER.search(name):
+    # A service may be called `backend` or `cache`, and put that before its metrics' names.
+    words = name.removeprefix(f"{job.replace('-', '_')}_")
+    timer, store, callee = _TIMER.fullmatch(name), _STORE.search(words), None
+    is_client, is_request = _CLIENT.search(words), _REQUEST.search(words)
+    if _OTHER.search(words):
         return None
-    if _CLIENT.search(name) and first(_CALLEE):
+    if is_client and first(_CALLEE):
         callee = By(first(_CALLEE), (), "peer")
     elif store and timer:
         callee = By(store[1], (), "store")
-    elif store or _CLIENT.search(name) or not (_REQUEST.search(name) or _JOB.search(name)):
+    elif store or is_client or not (is_request or _JOB.search(name)):
         return None
-    is_job = not (callee or _REQUEST.search(name))
+    is_job = not (callee or is_request)
     route = "" if callee else first(_ROUTE)
     return _Metric(name, timer["stem"] if timer else "", first(_STATUS), route, callee, is_job)
 
