@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from blamerank.consumer.events import Edge, Sample
-from tests.sources.tsdb import Prometheus, at, hours_ago, poll, subject
+from tests.sources.tsdb import Prometheus, VictoriaMetrics, at, hours_ago, poll, subject
 
 ON_LOOPBACK, IN_COMPOSE, OLD_EXPORTER = hours_ago(2), hours_ago(6), hours_ago(10)
 # The file, the job and the target.
@@ -193,3 +193,13 @@ def test_the_query_in_the_evidence_shows_the_value(url, polls, end):
                 shown = [float(row["value"][1]) for row in rows]
                 is_age = kpi == "restarts" and shown  # the query shows how long it has run
                 assert is_age or pytest.approx(event.kpis[kpi], 1e-5) in shown, subject(event)
+
+
+@pytest.mark.extended
+def test_victoriametrics_gives_the_same_entities_edges_and_kpis(polls, tmp_path):
+    def seen(found, end):
+        return {name: kpis.keys() for name, kpis in at(found.events, end).items()}, found.warnings
+
+    with VictoriaMetrics(tmp_path, *("".join(openmetrics(end)) for end in STACKS)) as server:
+        for end in STACKS:
+            assert seen(poll(server.url, end, backfill_s=0), end) == seen(polls[end], end)
