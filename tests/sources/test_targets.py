@@ -55,6 +55,8 @@ def lives():
         lambda offset: round(0.8 - 0.78 * (1 - 1 / 1024) ** (4 * max(offset + 60, 0)), 3),
         **proxy,
     )
+    lone = target(written, "lone", "lone:80", lambda offset: int(offset <= -90))
+    written.timer("http_server_request_duration_seconds", 1, 0.1, until=-90, **lone)
     written.gauge("ALERTS", since=-120, alertname="Down", alertstate="firing", job="web")
     written.gauge("ALERTS", since=-30, alertname="Soon", alertstate="pending", job="web")
     written.gauge("ALERTS", until=-600, alertname="Over", alertstate="firing", job="web")
@@ -207,6 +209,10 @@ def test_up_is_the_share_of_the_instances_that_have_ever_answered(url):
     kpis = at(poll(url, LIVES, backfill_s=300).events, LIVES)
     up = {name: kpis[name]["up"] for name in ("web", "postgres", "redis")}
     assert up == pytest.approx({"web": 2 / 3, "postgres": 0, "redis": 0})
+
+
+def test_a_poll_does_not_wait_for_a_scraped_job_that_has_died(url):
+    assert at(poll(url, LIVES, backfill_s=0).events, LIVES).keys() >= {"web", "cart"}
 
 
 def test_haproxys_slow_average_is_turned_into_the_latency_of_the_last_minute(url):

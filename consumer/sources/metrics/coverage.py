@@ -20,8 +20,9 @@ from blamerank.consumer.text import flatten
 MIXED = "it holds several values of"
 # They watch or run the system, and nobody expects their requests in a lead.
 _TOOLS = re.compile(
-    r"prometheus|alertmanager|grafana|loki|promtail|alloy|tempo|jaeger|mimir|thanos|victoria|vmagent"
-    r"|pushgateway|otel|collector|blackbox|cadvisor|kube|apiserver|etcd|blamerank",
+    r"(^|[-_/])(prometheus|alertmanager|grafana|loki|promtail|alloy|tempo|jaeger|mimir|thanos|vmagent"
+    r"|victoria\w*|pushgateway|(otel|opentelemetry)-?col\w*|blackbox|cadvisor|kube\w*|apiserver|etcd"
+    r"|blamerank)($|[-_/])",
     re.I,
 )
 _OF_ANY_PROCESS = {"up", "restarts", "healthy", "ready", "cpu_throttled", "memory_limit"}.union(

@@ -8,7 +8,7 @@ from blamerank.consumer.sources.metrics import kubernetes, shapes
 from blamerank.consumer.sources.metrics.api import Batch, Grid, QueryError, Table, gather
 from blamerank.consumer.sources.metrics.dialect import undotted
 from blamerank.consumer.sources.metrics.families import FAMILIES, MIDDLEWARE
-from blamerank.consumer.sources.metrics.programs import GAUGES, MARKED, Gauge
+from blamerank.consumer.sources.metrics.programs import GAUGES, MARKED, TARGETS, Gauge
 from blamerank.consumer.sources.metrics.promql import Meter, meters_of, metric_names
 from blamerank.consumer.sources.metrics.targets import key_of
 from blamerank.consumer.sources.metrics.timing import Pace
@@ -33,7 +33,7 @@ _SHAPES = (
 )
 _SCOPES = ("cluster", "k8s_cluster_name", "env", "environment")
 _SCOPED_JOBS = (
-    f'group by (job, {", ".join(_SCOPES)}) ({{__name__=~"up|kube_pod_info|target_info"}})'
+    f'group by (__name__, job, {", ".join(_SCOPES)}) ({{__name__=~"up|kube_pod_info|target_info"}})'
 )
 
 
@@ -58,6 +58,7 @@ class Catalogue:
         self.mixed: dict[str, set[str]] = {}  # a label such as `cluster`, to the values in one job
         self.paces: dict[str, Pace] = {}  # by a meter's metric, or by `pace_key`
         self._shapes: list[View] = []
+        self._jobs_of: dict[str, set[str]] = defaultdict(set)  # by metric
         self._looked_at = self._changed_at = -math.inf
 
     def has(self, name: str) -> bool:
@@ -98,19 +99,27 @@ class Catalogue:
             dialect.has_dots,
             [it for table in tables if table for it in table.labels],
         )
-        self.metrics.update(dialect.learn({it["__name__"] for it in series}, _KNOWN).values())
+        ours = dialect.learn({labels["__name__"] for labels in series}, _KNOWN)
+        self.metrics.update(ours.values())
         self.jobs.update(labels.get("job", "") for labels in series)
         if shaped:
-            self._note_shapes(shaped, dialect.learn({it["__name__"] for it in shaped.labels}, ()))
+            ours = dialect.learn({it["__name__"] for it in shaped.labels} - ours.keys(), ()) | ours
+            self._note_shapes(shaped, ours)
+        for labels in (it for table in (shaped, scoped, *tables) if table for it in table.labels):
+            self._jobs_of[ours.get(labels["__name__"], "")].add(labels.get("job", ""))
         if dialect.has_dots and not had_dots:
             try:
                 await batch.api.query('group by ("a.b") (vector(1))', 0.0)
             except QueryError:
                 dialect.quotes_labels = False
-        if (len(self.metrics), len(self._shapes)) == before:
-            return False
-        self._list_what_to_read()
-        return True
+        is_new = (len(self.metrics), len(self._shapes)) != before
+        if is_new:
+            self._list_what_to_read()
+        for meter in self.meters:  # `up` tells whether a scraped job is late, or has died
+            self.paces[meter.metric].waited_for = bool(
+                self._jobs_of[meter.metric] - (self._jobs_of["up"] - {""})
+            )
+        return is_new
 
     def _note_shapes(self, table: Table, ours: dict[str, str]) -> None:
         targets: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
@@ -152,6 +161,8 @@ class Catalogue:
         self.gauges = [it for it in GAUGES if (it.metric or "up") in self.metrics]
         for meter in self.meters:
             self.paces.setdefault(meter.metric, Pace(meter.family.name, meter.metric))
+        if "up" in self.metrics:
+            self.paces.setdefault("up", Pace(TARGETS.name, "up"))
         for gauge in sorted(self.gauges, key=lambda it: it.kpi != "cpu"):
             if gauge.counter:
                 # A datastore's series may just have stopped, so nothing waits for them.

@@ -37,7 +37,7 @@ _RANGED = re.compile(r"\((\w+(\{[^}]*\})?)\[\$w\]")
 
 
 class Gauge(NamedTuple):
-    """One query. It is asked if the server has the first metric in it, and if that has a name."""
+    """One query. It is asked if the server has its first metric; or `up`, if it names none."""
 
     program: str
     about: About
@@ -186,20 +186,22 @@ _QUEUES = (
          f" or {_max('rabbitmq_alarms_free_disk_space_watermark')}"),
         _started("rabbitmq_erlang_uptime_seconds"),
     ), marker="rabbitmq_connections", kind="queue", called="rabbitmq rabbit amqp broker mq 5672"),
-    Program("RabbitMQ", (
+    Program("RabbitMQ's queues", (
         ("queue_lag", _sum(f"rabbitmq_queue_messages{_LIVE}")),
         ("consumers", _sum(f"rabbitmq_queue_consumers{_LIVE}")),
     ), "queue"),
     Program("Kafka", (
         ("under_replicated", "avg $by (kafka_topic_partition_under_replicated_partition)"),
     ), marker="kafka_brokers", exporter=True, kind="queue", called="kafka broker 9092"),
-    Program("Kafka", (
+    Program("Kafka's consumer groups", (
         ("queue_lag", _sum("kafka_consumergroup_lag >= 0")),
         ("consumers", "kafka_consumergroup_members"),
     ), "queue"),
-    Program("Redis", (("queue_lag", "redis_stream_group_lag"), ("queue_lag", "redis_key_size")),
-            "queue"),
-    Program("a backlog", (("queue_lag", _OWN_BACKLOG),), "queue"),
+    Program("Redis's queues", (
+        ("queue_lag", "redis_stream_group_lag"),
+        ("queue_lag", "redis_key_size"),
+    ), "queue"),
+    Program("other backlogs", (("queue_lag", _OWN_BACKLOG),), "queue"),
 )  # fmt: skip
 
 _NETWORK = (
@@ -208,14 +210,16 @@ _NETWORK = (
         ("connections", "nginx_connections_active"),
     ), marker="nginx_up", exporter=True, called="nginx"),
     Program("HAProxy", (), marker="haproxy_up", exporter=True, called="haproxy"),
-    Program("HAProxy", (
+    Program("HAProxy's health checks", (
         # Servers that are in maintenance, or empty slots, are not expected to pass.
         ("healthy", 'max $by (haproxy_server_status{state="UP"})'
          ' unless max $by (haproxy_server_status{state=~"MAINT|DRAIN|NOLB"} == 1)'),
         ("healthy", "haproxy_server_up"),
     ), "backend"),
-    Program("Traefik", (("healthy", "traefik_service_server_up"),), "backend"),
-    Program("Caddy", (("healthy", "caddy_reverse_proxy_upstreams_healthy"),), "backend"),
+    Program("Traefik's health checks", (("healthy", "traefik_service_server_up"),), "backend"),
+    Program("Caddy's upstreams", (
+        ("healthy", "caddy_reverse_proxy_upstreams_healthy"),
+    ), "backend"),
     Program("blackbox-exporter", (
         ("error_ratio", "1 - avg_over_time(probe_success[$w])"),
         ("latency_mean", "avg_over_time(probe_duration_seconds[$w])"),
@@ -281,7 +285,7 @@ _PROCESSES = (
         ("pool_in_use_limit", _sum("hikaricp_connections_max")),
         ("pool_waiting", _sum("hikaricp_connections_pending")),
     ), "process"),
-    Program("Go", (
+    Program("Go runtime", (
         ("threads", "go_goroutines"),
         ("gc_time", _rate("go_gc_duration_seconds_sum")),
         ("pool_in_use", _sum("go_sql_in_use_connections")),
@@ -292,7 +296,7 @@ _PROCESSES = (
         ("heap", "nodejs_heap_size_used_bytes"),
         ("event_loop_lag", "nodejs_eventloop_lag_p99_seconds"),
     ), "process"),
-    Program("process", (
+    Program("process metrics", (
         ("cpu", _rate("process_cpu_seconds_total")),
         ("memory", "process_resident_memory_bytes"),
         ("descriptors_used", "process_open_fds / process_max_fds"),

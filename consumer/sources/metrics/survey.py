@@ -24,7 +24,7 @@ _OTHER_COUNTERS = (
     '"(prometheus|promhttp|apiserver|rest_client|kube.*|etcd|alertmanager|vm|go|net)_.*"}'
 )
 _OWN_QUERIES = "read them with [[prometheus.queries]]"
-_NAMES_SHOWN, _ENTITIES_SHOWN = 3, 12
+_NAMES_SHOWN, _ENTITIES_SHOWN = 3, 25
 
 
 class Check(NamedTuple):
