@@ -186,6 +186,7 @@ def url(tmp_path_factory):
     now = Written(int(time.time()))
     now.counter("http_requests_total", 1, until=900, code="200", **target(now, "api", "api:80"))
     now.gauge("widgets", 3, until=900, **target(now, "factory", "factory:80"))
+    now.gauge("mongodb_up", until=900, **target(now, "mongodb-exporter", "localhost:9216"))
     target(now, "gone", "gone:80", 0)
     target(now, "grafana", "grafana:3000")
     texts = lives(), names(), compose(), queues(), ports(), str(now)
@@ -299,6 +300,7 @@ def test_own_queries_have_instances_roles_and_units_and_say_when_they_are_of_no_
 def test_doctor_names_what_is_not_seen_and_says_nothing_of_kubernetes(url):
     checks = asyncio.run(run_checks(Settings(prometheus=url)))
     warnings = [check.finding for check in checks if check.level == "warning"]
-    assert [it.rpartition(": ")[2] for it in warnings if ": " in it] == ["factory", "gone"]
+    listed = [warning.rpartition(": ")[2] for warning in warnings if ": " in warning]
+    assert listed == ["factory, mongodb-exporter", "gone"]
     assert any("no call graph" in warning for warning in warnings)
     assert not [check for check in checks if "kube" in str(check) or "cAdvisor" in str(check)]

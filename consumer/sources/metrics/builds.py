@@ -10,7 +10,8 @@ from blamerank.consumer.identity.names import Workload
 from blamerank.consumer.sources.metrics import labelling
 from blamerank.consumer.sources.metrics.api import Table
 from blamerank.consumer.sources.metrics.directory import Directory, TargetKey
-from blamerank.consumer.sources.metrics.programs import COMPOSE_LABELS, IN_DOCKER
+from blamerank.consumer.sources.metrics.gauges import COMPOSE_LABELS
+from blamerank.consumer.sources.metrics.programs import IN_DOCKER
 from blamerank.consumer.sources.metrics.targets import key_of
 from blamerank.consumer.sources.metrics.views import K8S, SCRAPED, By
 from blamerank.scoring.compiled import Flags

@@ -39,7 +39,7 @@ def unread_jobs(
     unread, understood = set(), set(catalogue.jobs)
     for (job, _), target in directory.targets.items():
         own = readings.get(Subject(homes.name(target.workload)), {})
-        if target.program or own.keys() - _OF_ANY_PROCESS:
+        if (target.program and target.program.kpis) or own.keys() - _OF_ANY_PROCESS:
             understood.add(job)
         elif own and not _TOOLS.search(job):
             unread.add(job[:MAX_NAME_CHARS])

@@ -15,7 +15,7 @@ from blamerank.consumer.identity.hosts import (
     split_host,
 )
 from blamerank.consumer.identity.names import Workload, folded, served_by, workload_of_pod
-from blamerank.consumer.sources.metrics.programs import Program
+from blamerank.consumer.sources.metrics.gauges import Program
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")

@@ -8,7 +8,8 @@ from blamerank.consumer.sources.metrics import kubernetes, shapes
 from blamerank.consumer.sources.metrics.api import Batch, Grid, QueryError, Table, gather
 from blamerank.consumer.sources.metrics.dialect import undotted
 from blamerank.consumer.sources.metrics.families import FAMILIES, MIDDLEWARE
-from blamerank.consumer.sources.metrics.programs import GAUGES, MARKED, TARGETS, Gauge
+from blamerank.consumer.sources.metrics.gauges import Gauge
+from blamerank.consumer.sources.metrics.programs import GAUGES, TARGETS
 from blamerank.consumer.sources.metrics.promql import Meter, meters_of, metric_names
 from blamerank.consumer.sources.metrics.targets import key_of
 from blamerank.consumer.sources.metrics.timing import Pace
@@ -22,7 +23,7 @@ _PROCESSES, _PROGRAMS = "processes", "programs"
 _WANTED = {
     **{family.name: set(metric_names(family)) for family in FAMILIES},
     _PROCESSES: {"up", *(gauge.metric for gauge in GAUGES if gauge.about == "process")},
-    _PROGRAMS: {*MARKED, *(it.metric for it in GAUGES if it.about != "process" and it.metric)},
+    _PROGRAMS: {it.metric for it in GAUGES if it.about != "process" and it.metric},
     kubernetes.NAME: {*kubernetes.METRICS, kubernetes.RECORDED_OWNERS},
 }
 _KNOWN = set[str]().union(*_WANTED.values())

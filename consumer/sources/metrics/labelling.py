@@ -15,7 +15,7 @@ from blamerank.consumer.identity.names import Workload, services_of_container
 from blamerank.consumer.sources.metrics.api import Labels
 from blamerank.consumer.sources.metrics.backends import find_backend
 from blamerank.consumer.sources.metrics.directory import Directory, Pod, TargetKey
-from blamerank.consumer.sources.metrics.programs import COMPOSE_LABELS
+from blamerank.consumer.sources.metrics.gauges import COMPOSE_LABELS
 from blamerank.consumer.sources.metrics.targets import key_of
 from blamerank.consumer.sources.metrics.views import (
     DATABASE_SYSTEM,

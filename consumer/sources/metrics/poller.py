@@ -25,11 +25,11 @@ from blamerank.consumer.sources.metrics.conditions import RULES, Conditions, Rul
 from blamerank.consumer.sources.metrics.coverage import News, mixed_warnings, unread_jobs
 from blamerank.consumer.sources.metrics.directory import Directory
 from blamerank.consumer.sources.metrics.discovery import Catalogue, pace_key
+from blamerank.consumer.sources.metrics.gauges import ADDRESS, Gauge
 from blamerank.consumer.sources.metrics.homes import Homes
 from blamerank.consumer.sources.metrics.measured import Measured
 from blamerank.consumer.sources.metrics.operations import read_routes
 from blamerank.consumer.sources.metrics.ports import join_ports
-from blamerank.consumer.sources.metrics.programs import ADDRESS, Gauge
 from blamerank.consumer.sources.metrics.promql import Queries
 from blamerank.consumer.sources.metrics.readings import Outbox, Readings, Subject
 from blamerank.consumer.sources.metrics.requests import Requests

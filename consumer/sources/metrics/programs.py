@@ -1,91 +1,11 @@
 """The KPIs of everything but requests. A new program is one entry of `PROGRAMS`."""
 
-import re
-from functools import lru_cache
-from typing import Literal, NamedTuple
-
 from blamerank.consumer.events import EntityKind
-from blamerank.consumer.sources.metrics.dialect import metrics_in, narrowed, spelt
+from blamerank.consumer.sources.metrics.dialect import spelt
+from blamerank.consumer.sources.metrics.gauges import ADDRESS, BY, STARTED, Program
 from blamerank.consumer.sources.metrics.shapes import IGNORED
-from blamerank.consumer.sources.metrics.views import QUEUE_LABELS
 
 CADVISOR, NODE_EXPORTER, KUBE_STATE = "cAdvisor", "node-exporter", "kube-state-metrics"
-# In place of a KPI: when a process started, which gives `restarts`; and where a program listens.
-STARTED, ADDRESS = "started", "address"
-NODE_LABELS = ("node", "kubernetes_node", "kubernetes_io_hostname")
-COMPOSE_LABELS = (
-    "container_label_com_docker_compose_service",
-    "container_label_com_docker_swarm_service_name",
-)
-BACKEND_LABELS = ("proxy", "backend", "exported_service", "service", "upstream")
-SERVER_LABELS = ("server", "url", "upstream")
-
-# Whose a series is. A `process` is a target that is not an exporter.
-About = Literal["target", "process", "pod", "container", "node", "backend", "queue", "probe"]
-_TARGET = ("job", "instance")
-_BY: dict[About, str] = {
-    "target": ", ".join(_TARGET),
-    "process": ", ".join(_TARGET),
-    "pod": f"{spelt('namespace', 'pod')}, node",
-    "container": ", ".join([*COMPOSE_LABELS, "name"]),
-    "node": ", ".join(["instance", *NODE_LABELS]),
-    "backend": ", ".join(dict.fromkeys([*_TARGET, *BACKEND_LABELS, *SERVER_LABELS])),
-    "queue": ", ".join([*_TARGET, *QUEUE_LABELS]),
-    "probe": ", ".join([*_TARGET, "target"]),
-}
-_RANGED = re.compile(r"\((\w+(\{[^}]*\})?)\[\$w\]")
-
-
-class Gauge(NamedTuple):
-    """One query. It is asked if the server has its first metric; or `up`, if it names none."""
-
-    program: str
-    about: About
-    kpi: str
-    template: str  # `$by` stands for the labels that say whose it is, `$w` for the rate window
-
-    @property
-    def metric(self) -> str:
-        return next(iter(metrics_in(self.template)), "")
-
-    @property
-    def counter(self) -> str:
-        """The selector of which it takes a rate, if it does."""
-        found = _RANGED.search(self.template)
-        return found[1] if found else ""
-
-    @property
-    def by(self) -> list[str]:
-        return _BY[self.about].split(", ")
-
-    def query(self, window_s: int, *matchers: str) -> str:
-        text = _with_place(self.template) if matchers else self.template
-        text = text.replace("$by", f"by ({_BY[self.about]})").replace("$w", f"{window_s}s")
-        return text.replace("$only", ", ".join(matchers))
-
-
-@lru_cache
-def _with_place(template: str) -> str:
-    return narrowed(template, "$only")
-
-
-class Program(NamedTuple):
-    name: str
-    kpis: tuple[tuple[str, str], ...]  # each with its expression; by default the highest counts
-    about: About = "target"
-    marker: str = ""  # a metric that shows a target to be this program; `…_up` if it may be down
-    exporter: bool = False  # the target is another process than the one that it speaks of
-    kind: EntityKind = "service"
-    called: str = ""  # its default name, then the other words and ports that clients know it by
-
-    @property
-    def gauges(self) -> list[Gauge]:
-        return [
-            Gauge(
-                self.name, self.about, kpi, text if " by " in text or "$by" in text else _max(text)
-            )
-            for kpi, text in self.kpis
-        ]
 
 
 def _max(expression: str) -> str:
@@ -107,7 +27,7 @@ def _started(uptime: str) -> tuple[str, str]:
 
 def _per_pod(expression: str) -> str:
     """The inner `max` is for a container that two jobs scrape."""
-    return _sum(f"max by ({_BY['pod']}, {spelt('container')}) ({expression})")
+    return _sum(f"max by ({BY['pod']}, {spelt('container')}) ({expression})")
 
 
 _TRANSACTIONS = _rate("pg_stat_database_xact_commit", "pg_stat_database_xact_rollback")
@@ -209,7 +129,6 @@ _NETWORK = (
         ("call_rate", _rate("nginx_http_requests_total")),
         ("connections", "nginx_connections_active"),
     ), marker="nginx_up", exporter=True, called="nginx"),
-    Program("HAProxy", (), marker="haproxy_up", exporter=True, called="haproxy"),
     Program("HAProxy's health checks", (
         # Servers that are in maintenance, or empty slots, are not expected to pass.
         ("healthy", 'max $by (haproxy_server_status{state="UP"})'
@@ -305,7 +224,20 @@ _PROCESSES = (
     ), "process"),
 )  # fmt: skip
 
-_OTHERS = (*_DATASTORES, *_QUEUES, *_NETWORK, *_MACHINES, *_PROCESSES)
+
+def _only_up(kind: EntityKind, called: str) -> Program:
+    name = called.partition(" ")[0]
+    return Program(name, (), marker=f"{name}_up", exporter=True, kind=kind, called=called)
+
+
+_ONLY_UP = (
+    _only_up("datastore", "mongodb mongo 27017"),
+    _only_up("datastore", "memcached 11211"),
+    _only_up("datastore", "pgbouncer 6432"),
+    _only_up("queue", "rabbitmq rabbit 5672"),
+    *(_only_up("service", name) for name in ("haproxy", "apache", "phpfpm")),
+)
+_OTHERS = (*_DATASTORES, *_QUEUES, *_NETWORK, *_ONLY_UP, *_MACHINES, *_PROCESSES)
 MARKED = {program.marker: program for program in _OTHERS if program.marker}
 # An exporter stays up when its program dies, and times out when its program hangs.
 _UP = "|".join(["up", *(marker for marker in MARKED if marker.endswith("_up"))])

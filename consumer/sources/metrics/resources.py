@@ -13,18 +13,18 @@ from blamerank.consumer.sources.metrics import labelling
 from blamerank.consumer.sources.metrics.api import Labels, Table
 from blamerank.consumer.sources.metrics.backends import find_backend
 from blamerank.consumer.sources.metrics.directory import Directory, Pod, Recent, TargetKey
-from blamerank.consumer.sources.metrics.guesses import Consumers, link_front_doors
-from blamerank.consumer.sources.metrics.homes import Homes
-from blamerank.consumer.sources.metrics.kubernetes import Inventory, pod_in, value_of
-from blamerank.consumer.sources.metrics.programs import (
+from blamerank.consumer.sources.metrics.gauges import (
     ADDRESS,
     BACKEND_LABELS,
-    CADVISOR,
     COMPOSE_LABELS,
     SERVER_LABELS,
     STARTED,
     Gauge,
 )
+from blamerank.consumer.sources.metrics.guesses import Consumers, link_front_doors
+from blamerank.consumer.sources.metrics.homes import Homes
+from blamerank.consumer.sources.metrics.kubernetes import Inventory, pod_in, value_of
+from blamerank.consumer.sources.metrics.programs import CADVISOR
 from blamerank.consumer.sources.metrics.promql import one_of, pods_of
 from blamerank.consumer.sources.metrics.readings import (
     LINK,

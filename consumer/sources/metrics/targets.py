@@ -15,13 +15,9 @@ from blamerank.consumer.identity.hosts import (
 from blamerank.consumer.identity.names import Workload, as_node, served_by
 from blamerank.consumer.sources.metrics.api import Grid, Labels
 from blamerank.consumer.sources.metrics.directory import Directory, Pod, Recent, Target, TargetKey
+from blamerank.consumer.sources.metrics.gauges import COMPOSE_LABELS, NODE_LABELS, Program
 from blamerank.consumer.sources.metrics.kubernetes import value_of
-from blamerank.consumer.sources.metrics.programs import (
-    COMPOSE_LABELS,
-    MARKED,
-    NODE_LABELS,
-    Program,
-)
+from blamerank.consumer.sources.metrics.programs import MARKED
 from blamerank.consumer.sources.metrics.views import SERVICE_LABELS
 
 _STATED = (*COMPOSE_LABELS, "compose_service", "service_name")
@@ -66,8 +62,8 @@ class Targets:
             key, metric = key_of(labels), labels.get("__name__", "")
             if metric == "node_uname_info":
                 self.hostnames[key[1]] = labels.get("nodename", "")
-            elif metric in MARKED:
-                self._programs.setdefault(key, MARKED[metric])
+            elif metric in MARKED and (MARKED[metric].exporter or key not in self._programs):
+                self._programs[key] = MARKED[metric]
             if key[0] and (metric == "up" or key not in self._labels):
                 self._labels[key] = labels
         self._programs = {key: it for key, it in self._programs.items() if key in self._labels}
