@@ -28,7 +28,8 @@ def run(
     save: Annotated[Path | None, typer.Option(help="Save the run in this new folder.")] = None,
     live: Annotated[bool, typer.Option(help="Send the alerts to a `blamerank run`.")] = True,
     otel: Annotated[bool, typer.Option("--otel", help="Send it spans and logs too.")] = False,
-    jaeger: Annotated[bool, typer.Option("--jaeger", help="Also run Jaeger.")] = False,
+    jaeger: Annotated[bool, typer.Option("--jaeger", help="Run Jaeger, which it polls.")] = False,
+    metrics: Annotated[bool, typer.Option(help="Let it poll Prometheus.")] = True,
     record: Annotated[Path | None, typer.Option(help="Save its events as a recording.")] = None,
 ) -> None:
     """Start the lab. Without --faults, you type them."""
@@ -36,6 +37,8 @@ def run(
         return
     if not live and (otel or record):
         raise BlamerankError("--otel and --record need a live blamerank: leave out --no-live")
+    if not (metrics or otel or jaeger):
+        raise BlamerankError("--no-metrics leaves nothing to read: add --otel or --jaeger")
     if save and save.exists():
         raise BlamerankError(f"{save} exists: name a new folder")
     try:  # scoring a saved run needs none of the lab's packages
@@ -45,7 +48,9 @@ def run(
         raise BlamerankError(f"{error}: pip install -c constraints.txt -e '.[lab]'") from None
     with ExitStack() as stack:
         saved = save or Path(stack.enter_context(TemporaryDirectory()))
-        lab = stack.enter_context(running(saved, live=live, otel=otel, jaeger=jaeger))
+        lab = stack.enter_context(
+            running(saved, live=live, otel=otel, jaeger=jaeger, metrics=metrics)
+        )
         for host in ("haproxy", "prometheus", "alertmanager", *sorted(lab.programs.optional)):
             print(f"{host:13}{lab.url(host)}")
         experiment, outcomes = Experiment(lab, saved, seed + skip), []
@@ -76,14 +81,20 @@ def score_runs(
     alone: Annotated[bool, typer.Option("--alone", help="Hide the earlier faults.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Score the leads given live.")] = False,
     calm: Annotated[bool, typer.Option("--calm", help="Ask just before each fault.")] = False,
+    spans: Annotated[bool, typer.Option("--spans", help="Read the saved spans too.")] = False,
+    metrics: Annotated[bool, typer.Option(help="Read the saved metrics.")] = True,
 ) -> None:
     """Score saved runs, by asking blamerank at each fault's first alert."""
     if alone + live + calm > 1:
         raise BlamerankError("give one of --alone, --live and --calm")
+    if live and (spans or not metrics):
+        raise BlamerankError("--live scores leads that are already given: it reads nothing anew")
+    if not (metrics or spans):
+        raise BlamerankError("--no-metrics leaves nothing to read: add --spans")
     if calm:
         confidences = []
         for saved in runs:
-            for events, lead in score.asked_in_calm(saved):
+            for events, lead in score.asked_in_calm(saved, metrics=metrics, spans=spans):
                 print(f"after {events:23} {score.say_lead(lead)}")
                 confidences.append(score.first_suspect(lead)[1])
         alarms = sum(confidence in ("medium", "high") for confidence in confidences)
@@ -91,7 +102,8 @@ def score_runs(
         return
     outcomes = []
     for saved in runs:
-        for outcome in score.given_live(saved) if live else score.asked(saved, alone):
+        asked = score.asked(saved, alone=alone, metrics=metrics, spans=spans)
+        for outcome in score.given_live(saved) if live else asked:
             print(outcome)
             outcomes.append(outcome)
     print(score.say_total(outcomes))

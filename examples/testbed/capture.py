@@ -15,6 +15,7 @@ from blamerank import BlamerankError, Lead
 from blamerank.consumer.streams.private import free_port
 
 _LABELS, _SAMPLES, _LEADS = "labels.json", "prometheus.tar.gz", "leads.jsonl"
+_EXPORT_LAG_S = 10.0  # the SDK sends a batch every 5 s
 
 
 class FirstAlert(msgspec.Struct):
@@ -77,6 +78,13 @@ def read_leads(saved: Path) -> list[Lead]:
         return msgspec.json.Decoder().decode_lines((saved / _LEADS).read_bytes())
     except (OSError, msgspec.DecodeError) as error:
         raise BlamerankError(f"{saved} holds no leads of a live blamerank: {error}") from None
+
+
+def span_files(saved: Path, since: float, until: float) -> list[Path]:
+    """Those that may hold spans of this time. Each is named by the minute in which they came."""
+    if not (files := sorted(saved.glob("spans/*.jsonl.gz"))):
+        raise BlamerankError(f"{saved} holds no spans")
+    return [it for it in files if since <= int(it.name.partition(".")[0]) <= until + _EXPORT_LAG_S]
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class Lab:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
     def url(self, host: str) -> str:
-        return f"http://{self.programs.address(f'{host}:{HOSTS[host][0]}')}"
+        return self.programs.url(host)
 
     def start(self, *hosts: str, fault: str = "") -> None:
         """Start these side by side, and wait until each listens."""
@@ -136,11 +136,17 @@ def _create_database(programs: Programs) -> None:
 
 @contextmanager
 def running(
-    saved: Path, *, live: bool = True, otel: bool = False, jaeger: bool = False
+    saved: Path,
+    *,
+    live: bool = True,
+    otel: bool = False,
+    jaeger: bool = False,
+    metrics: bool = True,
 ) -> Iterator[Lab]:
     """Everything up, on loopback, and gone afterwards. Spans, logs and alerts go into `saved`.
 
-    With `live`, Alertmanager calls a `blamerank run`, and with `otel` that gets spans and logs.
+    With `live`, Alertmanager calls a `blamerank run`. That polls Prometheus if `metrics` is set
+    and Jaeger if `jaeger` is, and with `otel` it is sent spans and logs.
     """
     optional = {host for host, wanted in (("blamerank", live), ("jaeger", jaeger)) if wanted}
     require_programs(optional)
@@ -152,7 +158,7 @@ def running(
         forward_to = lab.url("blamerank") if live and otel else None
         stack.enter_context(recording(programs.ports["recorder:4318"], saved, forward_to))
         stack.callback(lab.close)
-        programs.configure()
+        programs.configure(polled=(optional & {"jaeger"}) | ({"prometheus"} if metrics else set()))
         lab.start("epmd")
         lab.start("postgres", "redis", "rabbitmq", *optional)
         _create_database(programs)

@@ -82,6 +82,9 @@ class Programs:
     def address(self, name: str) -> str:
         return f"127.0.0.1:{self.ports[name]}"
 
+    def url(self, host: str) -> str:
+        return f"http://{self.address(f'{host}:{HOSTS[host][0]}')}"
+
     def dsn(self, user: str) -> str:
         server = self.address("postgres:5432")
         return f"postgresql://{user}:{self.password}@{server}/shop?sslmode=disable"
@@ -130,7 +133,7 @@ class Programs:
             "VERSION": version,
             "PORTS": json.dumps(ports),
             "PGPASSWORD": self.password,
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self.address('recorder:4318')}",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": self.url("recorder"),
         } | ({"OTEL_EXPORTER_ZIPKIN_ENDPOINT": zipkin} if "jaeger" in self.optional else {})
 
     def _rabbitmq_environment(self) -> dict[str, str]:
@@ -151,10 +154,11 @@ class Programs:
             "RABBITMQ_LOG_BASE": str(self.folder / "rabbitmq"),
         }
 
-    def configure(self) -> None:
-        hooks = [f"http://{self.address('recorder:4318')}/alerts"]
+    def configure(self, polled: set[str]) -> None:
+        """Write every file. `polled` are the hosts that the live blamerank reads."""
+        hooks = [f"{self.url('recorder')}/alerts"]
         if "blamerank" in self.optional:
-            hooks.append(f"http://{self.address('blamerank:8000')}/hooks/alertmanager")
+            hooks.append(f"{self.url('blamerank')}/hooks/alertmanager")
         values = {
             "dns": json.dumps(self._relabelling()),
             "site": self.address("haproxy:80"),
@@ -168,8 +172,9 @@ class Programs:
             (self.folder / path.name).write_text(text)
         (self.folder / "enabled_plugins").write_text("[rabbitmq_prometheus].")
         # All that blamerank is told.
+        urls = [f'{host} = "{self.url(host)}"' for host in sorted(polled)]
         (self.folder / "blamerank.toml").write_text(
-            f'data_dir = "blamerank-data"\nprometheus = "http://{self.address("prometheus:9090")}"\n'
+            "\n".join(['data_dir = "blamerank-data"', *urls])
         )
         self._create_postgres()
 

@@ -1,21 +1,24 @@
 """Compares leads with a run's labels: those that `ask` gives now, or those given live."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from blamerank import Lead
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.incident_view import suspects_of
-from blamerank.consumer.investigation import Investigation, investigate
+from blamerank.consumer.investigation import investigate
 from blamerank.consumer.render.cases import case_of, lead_facts
 from blamerank.consumer.render.leads import say_evidence
-from blamerank.consumer.sources.config import SourcesConfig
-from examples.testbed.capture import Injected, read_labels, read_leads, serving
+from blamerank.consumer.sources.config import PrometheusConfig, SourcesConfig
+from examples.testbed.capture import Injected, read_labels, read_leads, serving, span_files
 
 # The alerts' rates look back this far, so a fault shows for so long after its end.
 _AFTERMATH_S = 65.0
+_SPAN_HISTORY_S = 900.0  # as much as `ask` reads from Jaeger
 
 
 class Outcome(NamedTuple):
@@ -65,30 +68,47 @@ def say_total(outcomes: list[Outcome]) -> str:
     return total + (f"; {old} not news." if old else ".")
 
 
-def ask(url: str, at: float, since: float | None = None) -> Investigation:
-    """What `blamerank ask --prometheus URL --at AT` answers, reading nothing before `since`."""
-    history = {"backfill_s": max(0, int(at - since))} if since else {}
-    sources = SourcesConfig.model_validate({"prometheus": {"url": url, **history}})
-    return asyncio.run(investigate(sources, EngineSettings(), at))
+@contextmanager
+def _asking(saved: Path, metrics: bool, spans: bool) -> Iterator[Callable[[float, float], Lead]]:
+    """`ask(at, history_s)` answers as `blamerank ask --at AT` does, given these parts of the run.
+
+    It reads nothing older than `history_s`, if that is less than it would read anyway.
+    """
+
+    def ask(at: float, history_s: float) -> Lead:
+        prometheus = PrometheusConfig(url=url) if url else None
+        if prometheus and history_s < prometheus.backfill_s:
+            prometheus = prometheus.model_copy(update={"backfill_s": max(0, int(history_s))})
+        files = span_files(saved, at - min(history_s, _SPAN_HISTORY_S), at) if spans else []
+        sources = SourcesConfig(prometheus=prometheus)
+        return asyncio.run(investigate(sources, EngineSettings(), at, spans=files)).lead
+
+    with serving(saved) if metrics else nullcontext() as url:
+        yield ask
 
 
-def asked(saved: Path, alone: bool = False) -> Iterator[Outcome]:
+def asked(
+    saved: Path, *, alone: bool = False, metrics: bool = True, spans: bool = False
+) -> Iterator[Outcome]:
     """Ask at each fault's first alert. `alone` hides the faults before it."""
     labels = read_labels(saved)
-    with serving(saved) as url:
+    with _asking(saved, metrics, spans) as ask:
         for number, fault in enumerate(labels.faults):
-            since = fault.calm_since + _AFTERMATH_S if alone and number else None
-            yield Outcome(fault, ask(url, fault.alert.at, since).lead if fault.alert else None)
+            since = fault.calm_since + _AFTERMATH_S if alone and number else -inf
+            alert = fault.alert
+            yield Outcome(fault, ask(alert.at, alert.at - since) if alert else None)
 
 
-def asked_in_calm(saved: Path) -> Iterator[tuple[str, Lead]]:
+def asked_in_calm(
+    saved: Path, *, metrics: bool = True, spans: bool = False
+) -> Iterator[tuple[str, Lead]]:
     """Ask just before each fault, when only something harmless has happened since the last."""
     labels = read_labels(saved)
-    with serving(saved) as url:
+    with _asking(saved, metrics, spans) as ask:
         for fault in labels.faults:
             events = [it for it in labels.harmless if fault.calm_since < it.started < fault.started]
             said = ", ".join(f"{event.kind} {event.target}" for event in events)
-            yield said, ask(url, fault.started - 1).lead
+            yield said, ask(fault.started - 1, inf)
 
 
 def first_lead(fault: Injected, leads: Iterable[Lead]) -> Outcome:
