@@ -1,7 +1,6 @@
 """The stored view of an incident, which pages, tools and notifications draw on."""
 
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from blamerank.consumer.leads import (
@@ -20,9 +19,6 @@ VIEW_SCHEMA = 1
 SUMMARY_SCHEMA = 2  # one of another version is made again from its view
 MAX_OTHERS = 40
 BASELINE_POINTS = 40  # that a chart should have before its onset
-_MAX_MERGED_POINTS = 300
-_SURELY_HELD_S = 600.0
-_STILL_FULL = 0.8  # of the values that a table of series had before
 
 
 class AlertRef(TypedDict):
@@ -92,7 +88,7 @@ class LogLines(TypedDict):
 
 
 class Other(TypedDict):
-    """A service or node that shows trouble, but is not one of the lead's candidates.
+    """In a view of release 0.2: a service or node in trouble that is not among the candidates.
 
     `terms` are a candidate's, and `evidence` is its strongest shift. `has_signs` says that it has
     a fresh condition or new errors in its log.
@@ -149,7 +145,7 @@ class IncidentView(TypedDict):
 
 
 class IncidentSummary(TypedDict):
-    """What lists, filters and hit rates need of a view, at about a fiftieth of its size.
+    """What lists, filters and hit rates need of a view, in a small fraction of its size.
 
     `services` are those that alerted, the first suspect and the confirmed cause. `first_ranking`
     is empty if the first lead named no suspect.
@@ -183,10 +179,13 @@ def incident_title(view: IncidentView) -> str:
     return view.get("title") or first["name"] + where
 
 
+def is_asked_for(lead: Lead) -> bool:
+    """Whether someone asked about a moment. The lead's alert then only stands for the question."""
+    return lead["alert_name"] == "Investigation" and lead["alert_id"].startswith("ask-")
+
+
 def is_investigation(view: IncidentView) -> bool:
-    """Whether someone asked about a moment. Its one alert then only stands for the question."""
-    first = view["alerts"][0]
-    return first["name"] == "Investigation" and first["id"].startswith("ask-")
+    return is_asked_for(view["lead"])
 
 
 def alert_links(view: IncidentView) -> dict[str, str]:
@@ -197,7 +196,7 @@ def alert_links(view: IncidentView) -> dict[str, str]:
 
 
 def may_know(view: IncidentView, name: str) -> bool:
-    """Whether samples or edges may have named it. Of a large system, a view keeps some names."""
+    """Whether the name is a known one, or may be: a large system's view keeps only some names."""
     services = view.get("services", [])
     return name in services or len(services) < view.get("service_count", 1)
 
@@ -261,69 +260,3 @@ def verdict_entries(latest: VerdictRef | None) -> list[VerdictEntry]:
 
 def verdict_history(view: IncidentView) -> list[VerdictEntry]:
     return verdict_entries(view["verdict"] or view.get("withdrawal"))
-
-
-def with_verdict(view: IncidentView, latest: VerdictRef | None) -> IncidentView:
-    view = view | {"verdict": latest}
-    view.pop("withdrawal", None)
-    if latest and latest.get("withdrawn"):
-        return view | {"verdict": None, "withdrawal": latest}
-    return view
-
-
-def _lacks_baseline(chart: Chart) -> bool:
-    return bisect_left(chart["times"], chart.get("onset", 0.0)) < BASELINE_POINTS
-
-
-def may_have_lost_samples(view: IncidentView) -> bool:
-    """Whether it was made so late that the engine may no longer hold what it showed before."""
-    began = view["lead"]["onset"] or view["opened"]
-    return view["updated"] - began > _SURELY_HELD_S or any(map(_lacks_baseline, view["charts"]))
-
-
-def with_earlier_samples(view: IncidentView, earlier: IncidentView) -> IncidentView:
-    """The view, its charts reaching back as far as those of its earlier version.
-
-    The engine holds about an hour of samples. Without this, an incident that closes later than
-    that would lose the very move that its lead claims.
-    """
-
-    def key(chart: Chart) -> tuple[object, ...]:
-        return chart["service"], chart["kpi"], *(chart["edge"] or ()), chart.get("instance")
-
-    before, charts = {key(chart): chart for chart in earlier["charts"]}, []
-    for chart in view["charts"]:
-        if _lacks_baseline(chart) and (old := before.get(key(chart))):
-            older = bisect_left(old["times"], chart["times"][0]) if chart["times"] else None
-            times = old["times"][:older] + chart["times"]
-            values = old["values"][:older] + chart["values"]
-            start = max(0, bisect_left(times, chart.get("onset", 0.0)) - 2 * BASELINE_POINTS)
-            kept = slice(start, start + _MAX_MERGED_POINTS)
-            chart = chart | {"times": times[kept], "values": values[kept]}
-        charts.append(chart)
-    view, table = view | {"charts": charts}, earlier.get("series")
-    if table and "series" in view and view["series"]["filled"] < _STILL_FULL * table["filled"]:
-        view["series"] = table
-    return view
-
-
-class KeptViews:
-    """The latest view of each incident, from what an engine hands over as it goes."""
-
-    def __init__(self, earlier: Sequence[IncidentView] = ()) -> None:
-        self.views = {view["id"]: view for view in earlier}
-
-    def update(
-        self, views: Sequence[IncidentView], verdicts: Mapping[str, VerdictRef]
-    ) -> list[IncidentView]:
-        """Take the result of `Engine.take_views`. Returns the views that changed, oldest first."""
-        kept = self.views
-        changed = {}
-        for view in views:
-            whole = with_earlier_samples(view, kept[view["id"]]) if view["id"] in kept else view
-            changed[view["id"]] = with_verdict(whole, view["verdict"])
-        for incident_id, verdict in verdicts.items():
-            if incident_id in kept and incident_id not in changed:
-                changed[incident_id] = with_verdict(kept[incident_id], verdict)
-        kept.update(changed)
-        return sorted(changed.values(), key=lambda view: view["opened"])

@@ -31,7 +31,7 @@ class Evidence(TypedDict):
     recurring: NotRequired[bool]
     intermittent: NotRequired[bool]  # it comes and goes, and `after` is the level of its pulses
     limit: NotRequired[float]  # the most that it can reach, if its source says so
-    calls: NotRequired[int]  # for a share of calls: about how many there were since `onset`
+    calls: NotRequired[int]  # for a share of calls: about how many there were while it lasted
     operation: NotRequired[str]  # it moved in this operation, and not in the others
     version: NotRequired[str]  # likewise
     traces: NotRequired[list[str]]  # the id of a trace that shows it, then perhaps of a usual one
@@ -143,6 +143,7 @@ class Moved(TypedDict):
     entity: str
     kind: FactKind
     onset: float
+    end: NotRequired[float]  # if it is over
     strength: float
     text: str
     outcome: str

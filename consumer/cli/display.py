@@ -14,19 +14,23 @@ from rich.text import Text
 from blamerank.consumer.leads import Candidate, Lead, dump_lead
 from blamerank.consumer.render.cases import case_of, lead_facts
 from blamerank.consumer.render.leads import (
+    say_check,
     say_evidence,
+    say_other_moves,
     say_path,
     say_probability,
     say_similar,
     say_status,
     say_suspect,
     say_unseen,
+    warnings_of,
 )
 from blamerank.consumer.text import flatten, format_time, mention
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True, soft_wrap=True)
 
+_MAX_ALSO_MOVED = 5
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
 
 
@@ -66,7 +70,7 @@ def print_lead(lead: Lead, as_json: bool = False) -> None:
     title = f"{format_time(lead['ts'])} {lead['alert_name']}{where}"
     title += f" [{severity}]" if severity else ""
     out.print(plain(f"{title} ({lead['alert_id']}, {lead['incident_id']}{revised})", "bold"))
-    for warning in lead["warnings"]:
+    for warning in warnings_of(lead):
         out.print(plain(f"Warning: {warning}", "yellow"))
     if runbook := lead["alert"]["links"].get("runbook") if "alert" in lead else None:
         out.print(plain(f"Runbook: {runbook}"), soft_wrap=True)
@@ -86,6 +90,10 @@ def print_lead(lead: Lead, as_json: bool = False) -> None:
         print_table(say_status(lead), ["#", "suspect", "score", "confidence", "evidence"], rows)
     else:
         out.print(plain(say_status(lead)), "", sep="\n")
+    listed = {candidate["service"] for candidate in lead["candidates"]}
+    others = [f"Also moved: {line}" for line in say_other_moves(lead, listed)]
+    if lines := [*say_check(lead), *others[:_MAX_ALSO_MOVED]]:
+        out.print(*map(plain, lines), "", sep="\n")
 
 
 def _name(candidate: Candidate, style: str) -> Text:

@@ -76,15 +76,7 @@ def _print_tables(report: dict[str, Any]) -> None:
                 for name, row in report[key].items()
             ],
         )
-    if detected := (shown := report["shown"])["detected"]:
-        print_table(
-            f"In {detected} of the {shown['misses']} misses, a fact about the cause was detected",
-            ["it is given by", "n", "share"],
-            [
-                [reader, str(shown[key]), f"{shown[key] / detected:.2f}"]
-                for reader, key in (("the prompt", "in_prompt"), ("what_moved", "in_what_moved"))
-            ],
-        )
+    _print_shown(report["shown"], "misses")
     if calibrated := report.get("calibration"):
         print_table(
             f"Calibration of the first suspect: expected error {calibrated['error']:.3f}",
@@ -101,11 +93,24 @@ def _print_tables(report: dict[str, Any]) -> None:
             "with",
             perturbed["each"],
         )
+        _print_shown(perturbed["shown"], "perturbed misses")
     changes = {f"without {step}": row for step, row in report.get("without", {}).items()}
     if "feedback" in report:
         changes["with verdicts fed back"] = report["feedback"]["difference"]
     if changes:
         _print_differences("Paired differences in mean AC@1", "ranker", changes)
+
+
+def _print_shown(shown: dict[str, int], misses: str) -> None:
+    if detected := shown["detected"]:
+        print_table(
+            f"In {detected} of the {shown['misses']} {misses}, a fact about the cause was detected",
+            ["it is given by", "n", "share"],
+            [
+                [reader, str(shown[key]), f"{shown[key] / detected:.2f}"]
+                for reader, key in (("the prompt", "in_prompt"), ("what_moved", "in_what_moved"))
+            ],
+        )
 
 
 def _print_differences(title: str, column: str, rows: dict[str, Any]) -> None:

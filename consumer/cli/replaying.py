@@ -13,7 +13,8 @@ from blamerank.consumer.cli.logs import configure_logs
 from blamerank.consumer.engine.limits import Refusal
 from blamerank.consumer.events import Event
 from blamerank.consumer.identity.aliases import Names
-from blamerank.consumer.incident_view import IncidentView, KeptViews
+from blamerank.consumer.incident_view import IncidentView
+from blamerank.consumer.kept_views import KeptViews
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.recording import Item, Player, SavedState
 from blamerank.consumer.settings import Settings

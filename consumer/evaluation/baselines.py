@@ -8,6 +8,7 @@ from blamerank.consumer.engine.leads.candidates import best_services
 from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.evaluation.cluster_baselines import CLUSTER_BASELINES
 from blamerank.consumer.evaluation.perturb import PERTURBATIONS, perturbed
+from blamerank.consumer.evaluation.shown import Shown, shown_by_replay
 from blamerank.consumer.evaluation.suites import Label, injection_time
 from blamerank.consumer.evaluation.trials import Method
 from blamerank.scoring import paper
@@ -85,7 +86,7 @@ def _without_graph(inputs: RankerInput) -> RankerInput:
     return inputs._replace(graph=Graph(inputs.graph.size, none, none, np.zeros(0)), series=series)
 
 
-def _under(perturbation: str | None) -> Method:
+def _under(perturbation: str | None, misses: list[Shown] | None = None) -> Method:
     ranker = DefaultRanker()
 
     def rank(snapshot: Snapshot, label: Label) -> list[str] | None:
@@ -97,7 +98,10 @@ def _under(perturbation: str | None) -> Method:
         inputs = perturbed(inputs, perturbation, cause, _injected(snapshot, label), label.alert_id)
         ranking = ranker.rank(inputs, ranker.measure(inputs))
         names = names + ["(added)"] * (inputs.graph.size - len(names))
-        return [names[i] for i in best_services(ranking.score, ranking.eligible, names, SHOWN)]
+        best = [names[i] for i in best_services(ranking.score, ranking.eligible, names, SHOWN)]
+        if misses is not None and best[:1] != [label.root_cause]:
+            misses.extend(filter(None, [shown_by_replay(snapshot, inputs, label.root_cause)]))
+        return best
 
     return rank
 
@@ -110,6 +114,11 @@ ABLATIONS: dict[str, Method] = {
         for step, values in STEPS.items()
     },
 }
-PERTURBED: dict[str, Method] = {UNPERTURBED: _under(None)} | {
-    name: _under(name) for name in PERTURBATIONS
-}
+
+
+def perturbed_methods(misses: list[Shown] | None = None) -> dict[str, Method]:
+    """They add to `misses` what the reader of each wrong lead is shown."""
+    return {UNPERTURBED: _under(None)} | {name: _under(name, misses) for name in PERTURBATIONS}
+
+
+PERTURBED = perturbed_methods()

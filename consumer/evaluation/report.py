@@ -15,6 +15,7 @@ from blamerank.consumer.evaluation.baselines import (
     COMPLETE,
     PERTURBED,
     UNPERTURBED,
+    perturbed_methods,
 )
 from blamerank.consumer.evaluation.metrics import accuracy, calibration, difference, position
 from blamerank.consumer.evaluation.suites import Suite
@@ -42,9 +43,13 @@ def evaluate(
                 on_trial()
         return results
 
+    misses: list[shown.Shown] = []
     ablations = ABLATIONS if ablate else {}
     plain = last = run(
-        BASELINES | ({} if feedback else ablations) | (PERTURBED if perturb else {}), False
+        BASELINES
+        | ({} if feedback else ablations)
+        | (perturbed_methods(misses) if perturb else {}),
+        False,
     )
     pooled = [trial for trials in plain for trial in trials]
     report: dict[str, Any] = {
@@ -67,7 +72,7 @@ def evaluate(
         right = _first([pooled])[0] == 1
         report["calibration"] = calibration(np.array([_probability(t) for t in pooled]), right)
     if perturb:
-        report["perturbed"] = _perturbed(plain)
+        report["perturbed"] = _perturbed(plain) | {"shown": shown.summary(misses)}
     if feedback:
         last = run(ablations, True)
         report["feedback"] = accuracy(_first(last)) | {

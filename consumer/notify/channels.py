@@ -29,7 +29,7 @@ class Channel(NamedTuple):
 
 
 def _inert(text: str) -> str:
-    """Unable to ping or to link. Slack's look-alikes act on a bare `@all`, and read Markdown."""
+    """Text that cannot ping or link. Slack-compatible chats act on `@all`, and read Markdown."""
     for mark, broken in (("@", f"@{_BREAK}"), ("](", f"]{_BREAK}("), ("://", f":{_BREAK}//")):
         text = text.replace(mark, broken)
     return text

@@ -54,7 +54,7 @@ class Collector:
                 await self._read_views()
 
     async def _read_leads(self, wait_ms: int | None = None) -> int:
-        """One batch. Returns its size."""
+        """Queue the messages for one batch of leads. Returns how many leads it read."""
         after = {self._store.keys.leads: self._cursor}
         reply = await self._store.redis.xread(after, count=_LEADS_AT_ONCE, block=wait_ms)
         entries = reply[0][1] if reply else []

@@ -130,7 +130,7 @@ def _alert_title(lead: Lead) -> str:
 
 
 def _with_odds(suspect: Candidate) -> str:
-    """The `paper` profile gives no probability."""
+    """Its name and probability, or its confidence where the profile gives no probability."""
     probability = suspect.get("probability")
     odds = say_probability(probability) if probability else f"{suspect['confidence']} confidence"
     return f"{say_suspect(suspect)} ({odds})"

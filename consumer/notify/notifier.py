@@ -59,7 +59,7 @@ class Notifier:
                 log.warning("forgetting a target that is no longer set", target=name, unsent=unsent)
 
     async def run(self, lease: Lease) -> None:
-        """Until cancelled. No failure in here ends the leadership."""
+        """Collects and sends until cancelled. A failure in here does not end the leadership."""
         tasks, senders = [], []
         for target in self._targets_of(lease):
             log = structlog.get_logger(prefix=lease.store.keys.prefix, target=target.name)

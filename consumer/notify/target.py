@@ -102,7 +102,7 @@ class Target:
         return headers
 
     def _redacted(self, text: str) -> str:
-        """Error pages like to repeat the request's path, query and headers."""
+        """The text without our secrets: error pages often repeat the URL and the headers."""
         url = self._url
         login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
         parts = {self._token, url.password, login if url.userinfo else ""}

@@ -176,7 +176,7 @@ def say_briefly(case: Case, most: int | None = None, voice: Voice = TERSE) -> li
     lines, reasons = [], {""}
     for fact in telling(case)[:most]:
         said = say_fact(fact, case, voice)
-        when = say_offset(fact["onset"], case.onset) if KINDS[fact["kind"]].is_sign else ""
+        when = say_offset(fact, case.onset) if KINDS[fact["kind"]].is_sign else ""
         line = quoted(said._replace(text=said.text + when))
         if "instance" in fact and (more := sum("instance" in f for f in case.facts) - 1):
             line += f" (and {more} more)"

@@ -1,8 +1,11 @@
 """The parts of a lead that are not facts, in words."""
 
+from collections.abc import Iterator
+
+from blamerank.consumer.incident_view import is_asked_for
 from blamerank.consumer.leads import Candidate, Lead, SimilarIncident
 from blamerank.consumer.render.cases import lead_facts, say_briefly
-from blamerank.consumer.render.wording import KINDS, TERSE, Case, Voice
+from blamerank.consumer.render.wording import KINDS, TERSE, Case, Voice, say_offset
 from blamerank.consumer.text import format_names, format_time, mention, quote
 
 RIVAL = 0.15  # the probability from which a second suspect matters
@@ -59,6 +62,21 @@ def say_status(lead: Lead) -> str:
     if lead["recurring"]:
         return "What moved also does so on other days at this hour."
     return "" if lead["onset"] is None else f"Onset {format_time(lead['onset'])}."
+
+
+def say_other_moves(lead: Lead, told: set[str]) -> Iterator[str]:
+    """The strongest fact of each entity that is not `told` of yet, the candidates first."""
+    told, listed = set(told), {candidate["service"] for candidate in lead["candidates"]}
+    for moved in sorted(lead.get("moved", []), key=lambda moved: moved["entity"] not in listed):
+        if moved["entity"] not in told:
+            told.add(moved["entity"])
+            when = say_offset(moved, lead["onset"])
+            yield f"{mention(moved['entity'], 60)} {moved['text']}{when}"
+
+
+def warnings_of(lead: Lead) -> list[str]:
+    """Whoever asks about the whole system need not be warned that they named no service."""
+    return [w for w in lead["warnings"] if not (is_asked_for(lead) and "names no service, so" in w)]
 
 
 def say_check(lead: Lead, voice: Voice = TERSE) -> list[str]:

@@ -44,8 +44,9 @@ def _strength(fact: Fact) -> float:
 def moved_in(lead: Lead, others: Iterable[Fact]) -> list[Moved]:
     """A lead's `moved`, from its own facts and those that it leaves out."""
     facts = [*lead["facts"], *others]
-    return [
-        Moved(
+    told = []
+    for fact in ranked(f for f in facts if f["kind"] != "alert")[:_IN_A_LEAD]:
+        moved = Moved(
             entity=fact["entity"],
             kind=fact["kind"],
             onset=fact["onset"],
@@ -53,8 +54,8 @@ def moved_in(lead: Lead, others: Iterable[Fact]) -> list[Moved]:
             text=quoted(say_fact(fact, Case(fact["entity"], facts, lead["onset"]))),
             outcome=say_standing(fact),
         )
-        for fact in ranked(f for f in facts if f["kind"] != "alert")[:_IN_A_LEAD]
-    ]
+        told.append(moved | {"end": fact["end"]} if "end" in fact else moved)
+    return told
 
 
 def is_whole(view: IncidentView) -> bool:

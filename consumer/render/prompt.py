@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from blamerank.consumer.incident_view import is_asked_for
 from blamerank.consumer.leads import Candidate, Lead
 from blamerank.consumer.render.cases import case_of, lead_facts, say_briefly
 from blamerank.consumer.render.leads import (
     say_check,
     say_evidence,
+    say_other_moves,
     say_path,
     say_probability,
     say_similar,
     say_status,
     say_suspect,
     say_unseen,
+    warnings_of,
 )
-from blamerank.consumer.render.wording import say_offset
 from blamerank.consumer.text import format_duration, mention, quote, text_cost
 
 # Under 600 tokens, even for text as dense as hashes and decimals.
@@ -72,7 +74,7 @@ def prompt_for(lead: Lead) -> str:
         told.add(candidate["service"])
     if changes := list(_other_changes(lead, told)):
         text.add("Also changed", changes[:2], for_notes + for_others // 2)
-    if moved := list(_other_moves(lead, told)):
+    if moved := list(say_other_moves(lead, told)):
         text.add("Also moved", moved, for_notes)
     for note in notes:
         text.add(note)
@@ -87,24 +89,18 @@ def _suspects(lead: Lead) -> list[Candidate]:
     return [*candidates[:1], *likely]
 
 
-def _other_moves(lead: Lead, told: set[str]) -> Iterator[str]:
-    """The strongest fact of each other entity, the candidates first."""
-    told, listed = set(told), {candidate["service"] for candidate in lead["candidates"]}
-    for moved in sorted(lead.get("moved", []), key=lambda moved: moved["entity"] not in listed):
-        if moved["entity"] not in told:
-            told.add(moved["entity"])
-            when = say_offset(moved["onset"], lead["onset"])
-            yield f"{mention(moved['entity'], 60)} {moved['text']}{when}"
-
-
 def _other_changes(lead: Lead, told: set[str]) -> Iterator[str]:
     changes = [fact for fact in lead_facts(lead) if fact["kind"] == "change"]
+    changes.sort(key=lambda fact: abs(fact["onset"] - (lead["onset"] or lead["ts"])))
     for name in dict.fromkeys(fact["entity"] for fact in changes if fact["entity"] not in told):
         for said in say_briefly(case_of(name, lead, changes), 1):
             yield f"{mention(name, 60)} {said}"
 
 
 def _say_alert(lead: Lead) -> str:
+    if is_asked_for(lead):
+        subject = mention(lead["symptom"]) if lead["symptom"] else "the whole system"
+        return f"No alert: someone asked about {subject}."
     severity = lead["alert"]["severity"] if "alert" in lead else None
     text = f"Alert {quote(lead['alert_name'], 60)}"
     text += f" ({mention(severity, 20)})" if severity else ""
@@ -123,7 +119,7 @@ def _notes(lead: Lead) -> Iterator[str]:
     if lead["status"] == "ranked" and lead.get("unexplained", 0.0) >= _WORTH_SAYING:
         yield f"None of these: {say_probability(lead['unexplained'])}."
     yield from say_check(lead)
-    yield from (f"Warning: {quote(warning, 100)}" for warning in lead["warnings"][:2])
+    yield from (f"Warning: {quote(warning, 100)}" for warning in warnings_of(lead)[:2])
     runbook = lead["alert"]["links"].get("runbook", "") if "alert" in lead else ""
     if 0 < len(runbook) <= _MAX_LINK_CHARS:  # half a link is of no use
         yield f"Runbook: {quote(runbook, _MAX_LINK_CHARS)}"

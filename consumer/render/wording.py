@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from blamerank.consumer.leads import REPORTING, ChangeRef, Discount, Evidence, Fact
+from blamerank.consumer.leads import REPORTING, ChangeRef, Discount, Evidence, Fact, Moved
 from blamerank.consumer.text import (
     format_count,
     format_duration,
@@ -77,11 +77,13 @@ def say_moment(ts: float, onset: float | None) -> str:
     return f"{format_duration(ts - onset)} {'before' if ts < onset else 'after'} the onset"
 
 
-def say_offset(ts: float, onset: float | None) -> str:
-    """Empty for what began with the incident, which goes without saying."""
-    if not ts or onset is None or abs(ts - onset) <= _WITH_THE_ONSET_S:
+def say_offset(fact: Fact | Moved, onset: float | None) -> str:
+    """When it began or ended. Empty if it came with the incident and lasts, as most facts do."""
+    if "end" in fact and onset is not None and fact["end"] < onset:
+        return f", over {say_moment(fact['end'], onset)}"
+    if not fact["onset"] or onset is None or abs(fact["onset"] - onset) <= _WITH_THE_ONSET_S:
         return ""
-    return f" from {say_moment(ts, onset)}"
+    return f" from {say_moment(fact['onset'], onset)}"
 
 
 def say_shift(shift: Evidence, voice: Voice = TERSE, of: str = "") -> str:

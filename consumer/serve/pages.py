@@ -119,7 +119,7 @@ def incident_page(
         lead=view["lead"],
         title=incident_title(view),
         asked=asked,
-        warnings=[w for w in view["lead"]["warnings"] if not (asked and "names no service" in w)],
+        warnings=leads.warnings_of(view["lead"]),
         lacked=lacked,
         suspects=suspects,
         steps=next_steps(view),

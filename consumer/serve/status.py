@@ -15,6 +15,7 @@ from blamerank.consumer.streams.leader.worker import Worker
 from blamerank.consumer.streams.replay.engine_thread import on_engine_thread
 from blamerank.consumer.streams.replay.recorder import journal_at
 from blamerank.consumer.streams.store import Store
+from blamerank.consumer.text import format_names
 
 _MAX_ENTITIES = 300
 _QUIET_S = 300.0  # behind the latest sample of any entity
@@ -84,6 +85,9 @@ class StatusReader:
                 for source, warnings in sorted(system.source_warnings.items())
                 for warning in warnings
             ]
+            if unread := sorted(set[str]().union(*system.unread.values())):
+                finding = f"jobs that are scraped but not understood: {format_names(unread, 10)}"
+                sources.append(Check("note", "metrics", finding, "add `[[prometheus.queries]]`"))
             return Known(
                 sources=sources,
                 names=list(checks.of_names(engine, alerted, self._sources)),

@@ -115,7 +115,7 @@ def _oom_loop(seed: int) -> Outage:
 
 
 def _dead_callee(seed: int) -> Outage:
-    """Half the time nothing says so: its pods just stop reporting."""
+    """A callee dies. In half of the cases no condition says so: its pods just go silent."""
     cluster, at = _cluster(seed)
     service, announced = _callee(cluster), cluster.rng.random() < 0.5
     for pod in cluster.pods[service]:
@@ -128,7 +128,7 @@ def _dead_callee(seed: int) -> Outage:
 
 
 def _shared_database(seed: int) -> Outage:
-    """Its series stay as they were. Its readers fail, and log more than it does."""
+    """A database fails while its series stay calm. Its readers fail, and log more than it."""
     cluster, at = _cluster(seed, with_store=True)
     line = _choice(cluster, ["FATAL: sorry, too many clients already", "[Warning] Aborted {n}"])
     cluster.log(_STORE, line, cluster.rng.uniform(15.0, 90.0), at)

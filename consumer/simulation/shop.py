@@ -15,7 +15,7 @@ CALLS = {
 
 
 def bad_deploy(seed: int = 0) -> World:
-    """As service-level series alone show it."""
+    """A deploy breaks payment. There are only service-level series: no pods and no logs."""
     world = World(CALLS, seed, duration_s=1500.0)
     world.deploy("payment", 1290.0, revision="9f2c1ab", summary="Cut the gateway timeout to 200 ms")
     world.inject("errors", "payment", 0.35, at=1320.0)

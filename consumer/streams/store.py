@@ -22,12 +22,11 @@ from blamerank.consumer.incident_view import (
     SUMMARY_SCHEMA,
     IncidentSummary,
     IncidentView,
-    KeptViews,
     VerdictRef,
-    may_have_lost_samples,
     summary_of,
     verdict_history,
 )
+from blamerank.consumer.kept_views import KeptViews, may_have_lost_samples
 from blamerank.consumer.leads import Lead
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.streams.connection import Connection, connect

@@ -9,12 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blamerank.consumer import recording
+from blamerank.consumer.cli.display import print_lead
+from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.engine.incidents.context import MAX_SERIES
+from blamerank.consumer.engine.state.system import RankRequest
 from blamerank.consumer.errors import BlamerankError
-from blamerank.consumer.evaluation.shown import shown
+from blamerank.consumer.evaluation.shown import shown, shown_by_replay
 from blamerank.consumer.evaluation.suites import find_suites
 from blamerank.consumer.events import Change
 from blamerank.consumer.render import briefing, lookups
+from blamerank.consumer.render.cases import view_facts
+from blamerank.consumer.render.moved import moved_in
+from blamerank.consumer.render.prompt import prompt_for
 from blamerank.consumer.render.timeline import timeline
 from blamerank.consumer.series_table import Series, pack, unpack
 from blamerank.consumer.serve.entities import overview
@@ -48,11 +54,33 @@ def test_what_is_no_suspect_is_in_the_lead_the_prompt_and_what_moved(view):
         moved(view, kind="metric")
 
 
+def test_the_terminal_tells_what_moved_besides_the_candidates(view, capsys):
+    print_lead(view["lead"] | {"candidates": view["lead"]["candidates"][:1]})
+    assert "Also moved: mailer cpu 0.1" in capsys.readouterr().out
+
+
 def test_an_error_ratio_comes_with_its_count_of_calls(view):
     [errors] = [e for e in view["lead"]["candidates"][0]["evidence"] if e["kpi"] == "error_ratio"]
     times, kept = unpack(view["series"])
     rate = kept[Series("payment", "", "", "call_rate", "/s")][times >= errors["onset"]].mean()
     assert errors["calls"] == pytest.approx(rate * (1500 - 1320 + 15), rel=0.1)
+
+
+def test_what_was_over_before_the_onset_is_said_to_be(view):
+    lead, onset = view["lead"], view["lead"]["onset"]
+    [fact] = [f for f in view_facts(view) if f["entity"] == "mailer" and "shift" in f]
+    over = fact | {"entity": "search", "onset": onset - 600, "end": onset - 240}
+    prompt = prompt_for(lead | {"moved": moved_in(lead, [over])})
+    assert re.search(r"search cpu [^;]*, over 4 min before the onset", prompt)
+
+
+def test_a_cause_is_judged_as_shown_under_a_perturbation_only_where_it_is_missed():
+    engine, world = Engine(), views.broken()
+    for event in world.events():
+        engine.apply(event)
+    snapshot = engine.system.snapshot(RankRequest.of(world.events()[-1]))
+    found = [shown_by_replay(snapshot, snapshot.inputs, c) for c in ("payment", "checkout", "cart")]
+    assert found == [None, (True, True, True), (False, False, False)]
 
 
 def test_series_are_tables_around_the_onset_that_name_their_gaps(view):

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
-from blamerank.consumer.events import Edge, Sample
+from blamerank.consumer.events import Edge, Sample, SourceStatus
 from tests.helpers import send
 from tests.serve.views import DESKTOP, PHONE
 from tests.servers import Worker, wait_for
@@ -36,7 +36,8 @@ def test_the_status_tells_no_data_from_a_healthy_feed_on_leader_and_standby(
             for age in range(900, -1, -15)
             for name in ("web", "batch")[: 1 + (age >= 600)]
         ]
-        send(client, prefix, [[Edge(now, "web", "db"), *samples]])
+        unread = SourceStatus(now, "feed", "up", unread=("kafka",))
+        send(client, prefix, [[Edge(now, "web", "db"), *samples, unread]])
         client.xadd(f"{prefix}:events", {"data": "{oops"})
         wait_for(lambda: client.xlen(f"{prefix}:dead"))
         (tmp_path / "standby").mkdir()
@@ -45,6 +46,7 @@ def test_the_status_tells_no_data_from_a_healthy_feed_on_leader_and_standby(
                 page.goto(f"{server.http}/status")
                 assert text_of(page, "h1") == "Data is arriving"
                 assert "rejected: 1 entries" in text_of(page)
+                assert "not understood: kafka" in text_of(page)
                 known = text_of(page, ".entities")
                 for part in ("batch no sample for 1", "db not measured", "cpu calls db"):
                     assert part in known

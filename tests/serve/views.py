@@ -6,7 +6,7 @@ import orjson
 
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.events import Alert, Sample
-from blamerank.consumer.incident_view import KeptViews
+from blamerank.consumer.kept_views import KeptViews
 from blamerank.consumer.recording import Player
 from blamerank.consumer.simulation.shop import CALLS
 from blamerank.consumer.simulation.world import START, World, layered

@@ -19,7 +19,7 @@ MAX_SERIES = 300
 MAX_LOGS = 40
 _STEPS = 40
 _MAX_INSTANCES = 10  # series of one instance alone
-_LEAST_BASELINE_S = 600.0
+_LEAST_BASELINE_S = 300.0
 _LOGS_LEAD_S = 60.0  # a log line often comes before the shift that it explains
 
 

@@ -130,7 +130,7 @@ def _charts(system: System, lead: Lead, facts: list[Fact], end: float) -> list[C
     moved = [
         key
         for fact in ranked(fact for fact in facts if fact["entity"] == lead["symptom"])
-        if (shift := fact.get("shift"))
+        if (shift := fact.get("shift")) and fact.get("end", end) >= (lead["onset"] or 0.0)
         for caller, service in [shift.get("edge", ["", fact["entity"]])]
         for key in _keys_showing(system, SeriesKey(service, caller, shift["kpi"]))
     ]

@@ -68,11 +68,12 @@ class Details:
             shift["intermittent"] = True
         if (limits := snapshot.inputs.limits) is not None and limits[facts.source[row]] > 0.0:
             shift["limit"] = _rounded(limits[facts.source[row]])
-        if key.kpi == SIGNALS[ERRORS].kpi and (calls := self._calls(key, facts.onset[row])):
+        is_steady_share = key.kpi == SIGNALS[ERRORS].kpi and not facts.intermittent[row]
+        if is_steady_share and (calls := self._calls(key, row)):
             shift["calls"] = calls
         return {"shift": shift}
 
-    def _calls(self, key: SeriesKey, onset: float) -> int:
+    def _calls(self, key: SeriesKey, row: int) -> int:
         """To two digits, from the call rate measured beside a series; 0 if there is none."""
         keys, series = self._snapshot.layout.keys, self._snapshot.inputs.series
         place = bisect_left(keys, rate := key._replace(kpi=SIGNALS[RATE].kpi))
@@ -81,8 +82,8 @@ class Details:
         samples = slice(series.starts[place], series.starts[place + 1])
         times, rates = series.times[samples], series.values[samples]
         # Each sample is the rate since the one before it.
-        first = max(int(times.searchsorted(onset)), 1)
-        calls = float(rates[first:] @ (times[first:] - times[first - 1 : -1]))
+        during = (times >= self._facts.onset[row]) & (times <= self._facts.end[row])
+        calls = float((rates * during)[1:] @ (times[1:] - times[:-1]))
         return round(float(f"{min(max(calls, 0.0), 1e15):.2g}"))
 
     def _gap(self, rows: list[int]) -> Fields:
