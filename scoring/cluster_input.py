@@ -17,6 +17,7 @@ UNREADY = 4  # a pod or some replicas take no traffic
 RESTARTED = 5
 CORDONED = 6  # and other routine states
 OTHER = 7  # node pressure, and every reason that is not known
+REMOVED = 8  # scaled to zero or evicted, which is often meant
 
 
 class Pods(NamedTuple):
@@ -77,7 +78,6 @@ class Logs(NamedTuple):
 
 class ClusterInput(NamedTuple):
     is_node: Flags  # per entity
-    is_store: Flags  # per entity: others read from it
     pods: Pods
     parts: dict[int, PartSeries]  # always has the instances
     conditions: Conditions

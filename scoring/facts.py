@@ -22,13 +22,16 @@ FactKind = Literal[
     "rest",  # in a lead: a suspect's place in the graph, and the facts that add little to it
 ]
 
-# Why a fact counts for less. Detectors give the first six reasons, and the scorer the others.
+# Why a fact counts for less. Detectors give the reasons up to `routine`, the scorer the others.
 Reason = Literal[
     "noise",  # it is hardly beyond what its series does anyway
     "few_calls",  # it rests on few calls
     "more_traffic",  # a resource grew only as much as the calls did
     "recurring",  # it is usual at this hour
-    "untimely",  # it did not begin with the incident, or was over before it
+    "like_peers",  # the same KPI does as much on other entities
+    "has_room",  # a resource is far from its limit
+    "untimely",  # it did not begin with the incident, or it has ended
+    "over",  # it recovered before this incident began
     "routine",  # rollouts, scaling and start-ups bring it
     "repeats",  # a stronger fact of the entity says the same
     "other_kind",  # it is traffic, or the alert is about the other of latency and errors
@@ -49,7 +52,7 @@ Reason = Literal[
 
 KINDS: tuple[FactKind, ...] = get_args(FactKind)
 REASONS: tuple[Reason, ...] = get_args(Reason)
-DOUBTS = 6  # the reasons that detectors give
+DOUBTS = REASONS.index("repeats")  # the reasons that detectors give
 
 # Roles beyond those of series. Each is a row of `parameters.roles.WEIGHTS`.
 UNEVEN = SERIES_ROLES  # one instance or version is worse than the others

@@ -10,9 +10,18 @@ from blamerank.scoring.compiled import Flags, Floats
 from blamerank.scoring.detect.alerts import alert_facts
 from blamerank.scoring.detect.bocpd import change_points
 from blamerank.scoring.detect.cluster import signs_of
+from blamerank.scoring.detect.episodes import find_excursions
 from blamerank.scoring.detect.presence import sample_spacing
 from blamerank.scoring.detect.replicas import ReplicaEvidence, compare_replicas
-from blamerank.scoring.detect.series import Measurement, Scan, gap_facts, measure, scan, shift_facts
+from blamerank.scoring.detect.series import (
+    Measurement,
+    Scan,
+    gap_facts,
+    measure,
+    scan,
+    shift_facts,
+    without,
+)
 from blamerank.scoring.detect.shifts import detect_shifts
 from blamerank.scoring.detect.traces import with_findings
 from blamerank.scoring.facts import BREAKS, CONTEXT, DELAYS, ROLES, Facts, facts_of, joined
@@ -39,9 +48,9 @@ from blamerank.scoring.propagate.explain import Explanation, explain
 from blamerank.scoring.propagate.paths import flood
 from blamerank.scoring.propagate.rules import RULES
 from blamerank.scoring.propagate.scene import Scene, scene_of
-from blamerank.scoring.ranker import RankerInput, Ranking
+from blamerank.scoring.ranker import Alerts, RankerInput, Ranking
 from blamerank.scoring.signals import DROP, FAILING, NO_KIND, ROLE, SLOW, SURGE
-from blamerank.scoring.summary import Summary, summary_of, supported_edges
+from blamerank.scoring.summary import Summary, summary_of
 
 _HALF_SCORE = 2.0  # the evidence that is published as a score of 0.5; it changes no order
 # The first fact of every table. Through it, each suspect gains a little for its place in the graph.
@@ -58,7 +67,14 @@ class Observed(NamedTuple):
 
 class DefaultRanker:
     is_reference = False
-    kernels: tuple[Any, ...] = (detect_shifts, sample_spacing, change_points, flood, pagerank)
+    kernels: tuple[Any, ...] = (
+        detect_shifts,
+        find_excursions,
+        sample_spacing,
+        change_points,
+        flood,
+        pagerank,
+    )
 
     def __init__(self, parameters: Parameters | None = None) -> None:
         self._parameters = parameters or Parameters()
@@ -76,6 +92,8 @@ class DefaultRanker:
         self, inputs: RankerInput, measured: Observed, shadow: Collection[str] = ()
     ) -> Ranking:
         p, links = self._parameters, measured.links
+        if not len(inputs.symptoms) and inputs.alerts is not None:
+            inputs = _as_alerted(inputs, inputs.alerts)
         seen = measure(inputs, measured.series, links.serving, p)
         if not inputs.graph.size:
             return _empty(seen, p)
@@ -86,7 +104,7 @@ class DefaultRanker:
         centrality = _weigh_by_position(ledger, scene, relevance, p)
         summary = summary_of(ledger, scene, p)
         hidden = hidden_shares(ledger, scene, links.sparseness, p)
-        tie = _credit_context(ledger, scene, summary, centrality, shadow, p)
+        tie = _credit_context(ledger, scene, summary, relevance, centrality, shadow, p)
 
         evidence = ledger.total()
         hidden *= 1.0 - tie
@@ -106,7 +124,7 @@ class DefaultRanker:
                 "baro": _as_score(scene.shown.sum(axis=0)),
             },
             ledger=ledger,
-            supported=supported_edges(scene, p),
+            supported=summary.supported,
             onset=summary.first_sign(ledger, int(evidence.argmax()), p),
             status=summary.status,
             probability=probability,
@@ -117,12 +135,21 @@ class DefaultRanker:
         )
 
 
+def _as_alerted(inputs: RankerInput, alerts: Alerts) -> RankerInput:
+    """With no alerting service, the other alerts say where the harm is, and of what kind."""
+    kinds = set(alerts.kind.tolist())
+    family = kinds.pop() if len(kinds) == 1 and inputs.family == NO_KIND else inputs.family
+    return inputs._replace(symptoms=np.unique(alerts.entity), family=family)
+
+
 def account(
     inputs: RankerInput, seen: Measurement, parts: dict[int, ReplicaEvidence], p: Parameters
 ) -> tuple[Ledger, Scene]:
     """Run the detectors, enter their facts in a ledger, and let the rules move the evidence."""
     cluster, size = inputs.cluster, inputs.graph.size
     signs = signs_of(inputs, cluster, parts, seen, p) if cluster else None
+    if signs and signs.conditions.retired.any():
+        seen = without(seen, inputs.series, signs.conditions.retired)
     outage = signs.conditions.outage if signs else np.zeros(size)
     found = explain(inputs.graph, inputs.series, seen, outage, p)
     tables = [
@@ -131,7 +158,9 @@ def account(
         *(signs.facts if signs else ()),
     ]
     if inputs.alerts is not None and len(inputs.alerts.entity):
-        tables.append(alert_facts(inputs.alerts))
+        tables.append(alert_facts(inputs, inputs.alerts, seen, p))
+    if seen.earlier is not None:
+        tables.append(seen.earlier)
     if (seen.silent < np.inf).any():
         tables.append(gap_facts(seen, p))
     if len(inputs.changes.service):
@@ -192,6 +221,7 @@ def _credit_context(
     ledger: Ledger,
     scene: Scene,
     summary: Summary,
+    relevance: Floats,
     centrality: Floats,
     shadow: Collection[str],
     p: Parameters,
@@ -207,7 +237,15 @@ def _credit_context(
         first = np.minimum(scene.onsets, began)
         unexplained = ledger.total() * (1.0 - scene.victim)
         tie = credit_changes(
-            ledger, inputs.graph, inputs.changes, first, unexplained, errors, scene.seen.step_s, p
+            ledger,
+            inputs.graph,
+            inputs.changes,
+            first,
+            unexplained,
+            errors,
+            relevance,
+            scene.seen.step_s,
+            p,
         )
         if "chg" in shadow:
             ledger.discount(

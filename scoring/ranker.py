@@ -68,6 +68,10 @@ class RankerInput(NamedTuple):
     cluster: ClusterInput | None = None
     limits: Floats | None = None  # per series: the most that it can reach, or NaN
     alerts: Alerts | None = None
+    kpis: Ints | None = None  # per series: a number for its KPI's name; else its kind stands in
+    stores: Ints | None = None  # the datastores and queues that nothing is known to call
+    is_partial: bool = False  # a source lacks some replies, so a series that stops proves nothing
+    unread: int = 0  # the jobs that are scraped but not understood
 
 
 class Shifts(NamedTuple):

@@ -1,5 +1,6 @@
 """What a series measures: its role, unit, bad direction and roll-up. A new KPI is one row."""
 
+import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -116,6 +117,7 @@ SIGNALS = (
     _delay("network_time_mean", "Time between client and server (mean)"),
     _failures("own_errors", "Errors that arise in it"),
     _failures("unanswered", "Unanswered calls"),
+    _amount("wait_time", "Time spent waiting", "s", 0.001),
 )
 # The rows that code refers to.
 RATE, ERRORS, LATENCY, CPU, THROTTLING, MEMORY, RESTARTS, LAG, GENERIC, READY = range(10)
@@ -138,6 +140,13 @@ _BY_ROLE: dict[Role, int] = {
     "headroom": HEADROOM,
     "availability": AVAILABILITY,
 }
+# A count of errors or of waiting says little without the calls behind it, so each needs a unit.
+_GUESSES = (
+    (LATENCY, re.compile(r"(latency|duration|response_time)(_\w+)?_seconds$")),
+    (_KINDS["wait_time"], re.compile(r"(wait|waiting|lag|delay|pause)(_\w+)?_seconds$")),
+    (ERRORS, re.compile(r"(error|errors|failure|failed)_ratio$")),
+    (HEADROOM, re.compile(r"(hit|success|free|idle)_ratio$")),
+)
 # What else an alert's `kpi` may call a family.
 _FAMILIES = {"traffic": RATE, "error": ERRORS, "errors": ERRORS, "availability": ERRORS}
 
@@ -150,6 +159,14 @@ def kind_of(kpi: str, role: Role | None = None, unit: str | None = None) -> int:
     if kpi.endswith(LIMIT_SUFFIX):
         return HEADROOM
     return LATENCY if kpi.startswith("latency_") else _KINDS.get(kpi, GENERIC)
+
+
+@lru_cache(maxsize=4096)
+def guess_kind(kpi: str) -> int:
+    """As `kind_of`, but an unknown name that ends in its unit may tell its role."""
+    known = kind_of(kpi)
+    guesses = (kind for kind, name in _GUESSES if name.search(kpi.lower()))
+    return next(guesses, GENERIC) if known == GENERIC else known
 
 
 def unit_of(kpi: str) -> str:

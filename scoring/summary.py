@@ -10,15 +10,25 @@ from blamerank.scoring.facts import CONTEXT, REASONS
 from blamerank.scoring.grouped import max_by, sum_by
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
-from blamerank.scoring.parameters.roles import NOTABLE
+from blamerank.scoring.parameters.roles import EXPLAINS, NOTABLE
+from blamerank.scoring.propagate.paths import flood
 from blamerank.scoring.propagate.scene import Scene
-from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES
+from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES, UNAVAILABLE
 
 # The discounts that doubt whether a fact shows a fault at all, and not just whose fault it is.
 _DOUBTS = [
     REASONS.index(reason)
     for reason in (
-        *("noise", "few_calls", "more_traffic", "untimely", "routine"),
+        *(
+            "noise",
+            "few_calls",
+            "more_traffic",
+            "like_peers",
+            "has_room",
+            "untimely",
+            "over",
+            "routine",
+        ),
         *("repeats", "other_kind", "not_the_node"),
     )
 ]
@@ -29,6 +39,7 @@ class Summary(NamedTuple):
     onset: float  # relative to now; NaN if nothing moved
     most: float  # the probability that the suspects may have together
     recurring: Flags  # per entity: nearly all that moved in it does so on other days too
+    supported: Flags  # per edge: an anomaly crosses it
     outside: bool  # traffic fell at the entry, so the cause lies before the system
 
     def first_sign(self, ledger: Ledger, first: int, p: Parameters) -> float:
@@ -60,12 +71,17 @@ def summary_of(ledger: Ledger, scene: Scene, p: Parameters) -> Summary:
         onset = min(float(scene.onsets[first]), 0.0)
     outside = bool(moved) and _traffic_fell_outside(ledger, scene, first)
     # With no alerting service, busy resources are no fault until some request suffers.
-    distress = scene.explanation.crossings.distress.max()
-    is_felt = len(scene.inputs.symptoms) > 0 or distress >= p.propagation.suffering
-    most = 1.0
+    lasts = facts.end >= scene.inputs.began - p.timing.skew_s - seen.step_s
+    harm = facts.believed * lasts * ((facts.role <= FAILING) | (facts.role == UNAVAILABLE))
+    is_felt = len(scene.inputs.symptoms) > 0 or harm.max() >= p.propagation.harmful
+    is_felt = is_felt or bool(seen.exhausted.any() or seen.lagging.any())
+    most, supported = 1.0, _supported_edges(scene, p)
     if outside or not ((moved and is_felt) or faulty):
         most = p.calibration.medium
-    elif evidence[first] < p.propagation.certain:  # weak evidence is never sure, even with no rival
+    elif evidence[first] < p.propagation.certain or not _is_tied(
+        ledger, scene, first, supported, p
+    ):
+        # Weak evidence is never sure, even with no rival, and nor is a mere coincidence.
         most = p.calibration.high
 
     recurring = np.zeros(size, np.bool_)
@@ -74,8 +90,32 @@ def summary_of(ledger: Ledger, scene: Scene, p: Parameters) -> Summary:
         usual = max_by(facts.entity, weight * facts.is_usual, size)
         recurring = usual > max_by(facts.entity, weight * ~facts.is_usual, size)
     if not (seen.has_data or (signs and signs.has_data)):
-        return Summary("no_data", onset, min(most, p.calibration.medium), recurring, outside)
-    return Summary("ranked" if moved or faulty else "no_anomaly", onset, most, recurring, outside)
+        return Summary(
+            "no_data", onset, min(most, p.calibration.medium), recurring, supported, outside
+        )
+    return Summary(
+        "ranked" if moved or faulty else "no_anomaly", onset, most, recurring, supported, outside
+    )
+
+
+def _is_tied(ledger: Ledger, scene: Scene, first: int, supported: Flags, p: Parameters) -> bool:
+    """Whether it fails by itself, or trouble is seen all the way from it to a symptom."""
+    graph, symptoms = scene.inputs.graph, scene.inputs.symptoms
+    fails = p.weights[:, EXPLAINS] @ ledger.by_role()[:, first] + scene.store_trouble[first]
+    if fails >= p.cluster.clear or scene.seen.exhausted[first] or first in scene.placement.node:
+        return True
+    if not len(symptoms):
+        return bool(scene.explanation.crossings.distress[first] >= p.propagation.suffering)
+    reached, ends = np.zeros(graph.size), (graph.callers, graph.callees)
+    reached[symptoms] = 1.0
+    # A service that nothing measures may pass trouble on.
+    passes = (
+        supported
+        | ~scene.watched[graph.callees]
+        | (~scene.watched[graph.callers] & scene.affected[graph.callees])
+    )
+    flood(np.concatenate(ends), np.concatenate(ends[::-1]), np.tile(passes, 2) * 1.0, reached)
+    return bool(reached[first])
 
 
 def _traffic_fell_outside(ledger: Ledger, scene: Scene, first: int) -> bool:
@@ -88,7 +128,7 @@ def _traffic_fell_outside(ledger: Ledger, scene: Scene, first: int) -> bool:
     return bool(stopped or held[DROP] > held.sum() - held[DROP])
 
 
-def supported_edges(scene: Scene, p: Parameters) -> Flags:
+def _supported_edges(scene: Scene, p: Parameters) -> Flags:
     """The edges with an anomaly on them, or trouble at both ends. An alert counts as trouble."""
     graph, found, rules = scene.inputs.graph, scene.explanation, p.propagation
     least = rules.comparable * p.weights[:, NOTABLE]

@@ -93,6 +93,11 @@ def _print_tables(report: dict[str, Any]) -> None:
             "with",
             perturbed["each"],
         )
+        print(
+            "Under all of them, `high` is right in {right:,} of {leads:,}.".format(
+                **perturbed["high"]
+            )
+        )
         _print_shown(perturbed["shown"], "perturbed misses")
     changes = {f"without {step}": row for step, row in report.get("without", {}).items()}
     if "feedback" in report:

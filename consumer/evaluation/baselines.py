@@ -4,9 +4,11 @@ import random
 
 import numpy as np
 
-from blamerank.consumer.engine.leads.candidates import best_services
+from blamerank.consumer.engine.leads.candidates import CONFIDENCES, best_services
 from blamerank.consumer.engine.state.system import Snapshot
+from blamerank.consumer.evaluation.case import Case, case_of
 from blamerank.consumer.evaluation.cluster_baselines import CLUSTER_BASELINES
+from blamerank.consumer.evaluation.life import EARLIER_FAULT
 from blamerank.consumer.evaluation.perturb import PERTURBATIONS, perturbed
 from blamerank.consumer.evaluation.shown import Shown, shown_by_replay
 from blamerank.consumer.evaluation.suites import Label, injection_time
@@ -86,24 +88,44 @@ def _without_graph(inputs: RankerInput) -> RankerInput:
     return inputs._replace(graph=Graph(inputs.graph.size, none, none, np.zeros(0)), series=series)
 
 
-def _under(perturbation: str | None, misses: list[Shown] | None = None) -> Method:
-    ranker = DefaultRanker()
+class Ranked(list[str]):
+    """The first suspects, and whether the very first has `high`."""
 
-    def rank(snapshot: Snapshot, label: Label) -> list[str] | None:
+    is_sure = False
+
+
+def _under(perturbation: str | None, misses: list[Shown] | None = None) -> Method:
+    ranker, earlier = DefaultRanker(), dict[tuple[object, ...], Case]()
+
+    def rank(snapshot: Snapshot, label: Label) -> Ranked | None:
         """None for an incident with no history of samples to perturb."""
         names, inputs = snapshot.names, snapshot.inputs
         if np.diff(inputs.series.starts).max(initial=0) < _LEAST_HISTORY:
             return None
         cause = names.index(label.root_cause) if label.root_cause in names else -1
-        inputs = perturbed(inputs, perturbation, cause, _injected(snapshot, label), label.alert_id)
+        injected, other = _injected(snapshot, label), None
+        if perturbation == EARLIER_FAULT:
+            system = (*names, *sorted({key.kpi for key in snapshot.layout.keys}))
+            other, earlier[system] = earlier.get(system), case_of(inputs, cause, injected)
+        inputs = perturbed(inputs, perturbation, cause, injected, label.alert_id, other)
         ranking = ranker.rank(inputs, ranker.measure(inputs))
         names = names + ["(added)"] * (inputs.graph.size - len(names))
-        best = [names[i] for i in best_services(ranking.score, ranking.eligible, names, SHOWN)]
-        if misses is not None and best[:1] != [label.root_cause]:
+        best = best_services(ranking.score, ranking.eligible, names, SHOWN)
+        ranked = Ranked(names[i] for i in best)
+        ranked.is_sure = bool(best) and CONFIDENCES[ranking.confidence[best[0]]] == "high"
+        if misses is not None and ranked[:1] != [label.root_cause]:
             misses.extend(filter(None, [shown_by_replay(snapshot, inputs, label.root_cause)]))
-        return best
+        return ranked
 
     return rank
+
+
+def perturbing(misses: list[Shown] | None = None) -> dict[str, Method]:
+    """For one evaluation, as they remember its earlier incidents.
+
+    They add to `misses` what the reader of each wrong lead is shown.
+    """
+    return {UNPERTURBED: _under(None)} | {name: _under(name, misses) for name in PERTURBATIONS}
 
 
 COMPLETE, UNPERTURBED = "nothing", "unperturbed"
@@ -114,11 +136,3 @@ ABLATIONS: dict[str, Method] = {
         for step, values in STEPS.items()
     },
 }
-
-
-def perturbed_methods(misses: list[Shown] | None = None) -> dict[str, Method]:
-    """They add to `misses` what the reader of each wrong lead is shown."""
-    return {UNPERTURBED: _under(None)} | {name: _under(name, misses) for name in PERTURBATIONS}
-
-
-PERTURBED = perturbed_methods()

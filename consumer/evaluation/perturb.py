@@ -2,64 +2,15 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from blamerank.scoring.compiled import Flags, Floats
-from blamerank.scoring.ranker import Changes, Graph, RankerInput, Series
+from blamerank.consumer.evaluation.case import NEW_KPI, Case, Window, as_input, case_of
+from blamerank.consumer.evaluation.life import LIFE
+from blamerank.scoring.compiled import Floats
+from blamerank.scoring.ranker import RankerInput
 from blamerank.scoring.signals import CPU, GENERIC, MEMORY, RATE, ROLE, SATURATED
-
-
-class Window(NamedTuple):
-    """One series. `caller` is -1 unless it was measured on an edge."""
-
-    service: int
-    caller: int
-    kind: int
-    times: Floats
-    values: Floats
-
-
-@dataclass
-class Case:
-    """An incident's series, graph and changes, in a form that is easy to edit.
-
-    Times are relative to the alert. `cause` is -1 if the label names no known service.
-    """
-
-    size: int
-    edges: list[tuple[int, int]]
-    windows: list[Window]
-    cause: int
-    injected: float
-    changes: list[tuple[int, float, float, float]] = field(default_factory=list)
-
-    @property
-    def times(self) -> Floats:
-        """The sample times of the longest series."""
-        return max((window.times for window in self.windows), key=len)
-
-    @property
-    def step_s(self) -> float:
-        return float(np.median(np.diff(self.times)))
-
-    def others(self, rng: Generator, count: int) -> list[int]:
-        """Some services, none of them the cause."""
-        innocent = [service for service in range(self.size) if service != self.cause]
-        return [int(s) for s in rng.choice(innocent, min(count, len(innocent)), replace=False)]
-
-    def keep(self, wanted: Callable[[Window], Flags]) -> None:
-        masks = [wanted(window) for window in self.windows]
-        self.windows = [
-            window._replace(times=window.times[mask], values=window.values[mask])
-            for window, mask in zip(self.windows, masks, strict=True)
-        ]
-
-    def rewrite(self, values_of: Callable[[Window], Floats]) -> None:
-        self.windows = [w._replace(values=values_of(w)) for w in self.windows if len(w.times)]
 
 
 def _noisy_series(case: Case, rng: Generator) -> None:
@@ -69,7 +20,8 @@ def _noisy_series(case: Case, rng: Generator) -> None:
         spiky = (rng.random(count) < 0.08) * rng.lognormal(3.0, 1.0, count)
         heavy = 1.0 + rng.pareto(1.5, count)
         wandering = 100.0 * np.exp(np.cumsum(rng.normal(0.0, 0.05, count)))
-        case.windows += [Window(service, -1, GENERIC, times, v) for v in (spiky, heavy, wandering)]
+        for kpi, values in enumerate((spiky, heavy, wandering), NEW_KPI):
+            case.windows.append(Window(service, -1, GENERIC, times, values, kpi))
 
 
 def _busy_bystander(case: Case, rng: Generator) -> None:
@@ -78,7 +30,7 @@ def _busy_bystander(case: Case, rng: Generator) -> None:
     busy = times >= case.injected + rng.uniform(-60.0, 30.0)
     for kind, usual, factor in ((CPU, 0.2, 10.0), (MEMORY, 3e8, 2.0)):
         values = usual * np.where(busy, factor, 1.0) * rng.lognormal(0.0, 0.03, len(times))
-        case.windows.append(Window(case.size, -1, kind, times, values))
+        case.windows.append(Window(case.size, -1, kind, times, values, case.kpi_of(kind)))
     case.size += 1
 
 
@@ -179,70 +131,21 @@ PERTURBATIONS: dict[str, Callable[[Case, Generator], None]] = {
     "skewed clocks": _skewed_clocks,
     "unknown KPI names": _unknown_names,
     "more traffic": _more_traffic,
+    **LIFE,
 }
 
 
 def perturbed(
-    inputs: RankerInput, name: str | None, cause: int, injected: float, seed: str
+    inputs: RankerInput,
+    name: str | None,
+    cause: int,
+    injected: float,
+    seed: str,
+    earlier: Case | None = None,
 ) -> RankerInput:
-    """The incident's series, graph and changes, under one perturbation or none.
-
-    Conditions and logs are left out. Services keep their indices, and new ones follow them.
-    """
-    graph, series, changes = inputs.graph, inputs.series, inputs.changes
-    windows = [
-        Window(
-            service,
-            -1 if edge < 0 else int(graph.callers[edge]),
-            kind,
-            series.times[a:b],
-            series.values[a:b],
-        )
-        for service, edge, kind, a, b in zip(
-            series.service.tolist(),
-            series.edge.tolist(),
-            series.kind.tolist(),
-            series.starts[:-1],
-            series.starts[1:],
-            strict=True,
-        )
-    ]
-    edges = list(zip(graph.callers.tolist(), graph.callees.tolist(), strict=True))
-    rows = list(
-        zip(
-            changes.service,
-            changes.time,
-            changes.weight,
-            changes.start,
-            strict=True,
-        )
-    )
-    case = Case(graph.size, edges, windows, cause, injected, rows)
+    """The incident's series, graph and changes, under one perturbation or none."""
+    case = case_of(inputs, cause, injected)
+    case.earlier = earlier
     if name is not None:
         PERTURBATIONS[name](case, np.random.default_rng(zlib.crc32(f"{name} {seed}".encode())))
-    return _as_input(case, inputs)
-
-
-def _as_input(case: Case, original: RankerInput) -> RankerInput:
-    windows, index = case.windows, {edge: at for at, edge in enumerate(case.edges)}
-    callers, callees = np.array(case.edges, np.int64).reshape(-1, 2).T.copy()
-    service, time, weight, start = np.array(case.changes, float).reshape(-1, 4).T.copy()
-    unknown = np.full(len(windows), np.nan)
-    series = Series(
-        np.array([w.service for w in windows], np.int64),
-        np.array([index.get((w.caller, w.service), -1) for w in windows], np.int64),
-        np.array([w.kind for w in windows], np.int64),
-        np.cumsum([0, *(len(w.times) for w in windows)]),
-        np.concatenate([w.times for w in windows]),
-        np.concatenate([w.values for w in windows]),
-        unknown,
-        unknown,
-    )
-    return original._replace(
-        graph=Graph(case.size, callers, callees, np.zeros(len(callers))),
-        series=series,
-        changes=Changes(service.astype(np.int64), time, weight, start),
-        history=np.zeros(case.size),
-        cluster=None,
-        limits=None,
-    )
+    return as_input(case, inputs)

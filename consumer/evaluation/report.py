@@ -13,11 +13,12 @@ from blamerank.consumer.evaluation.baselines import (
     ABLATIONS,
     BASELINES,
     COMPLETE,
-    PERTURBED,
     UNPERTURBED,
-    perturbed_methods,
+    Ranked,
+    perturbing,
 )
 from blamerank.consumer.evaluation.metrics import accuracy, calibration, difference, position
+from blamerank.consumer.evaluation.perturb import PERTURBATIONS
 from blamerank.consumer.evaluation.suites import Suite
 from blamerank.consumer.evaluation.trials import Trial, names_in, run_suite
 from blamerank.scoring.compiled import Floats
@@ -46,10 +47,7 @@ def evaluate(
     misses: list[shown.Shown] = []
     ablations = ABLATIONS if ablate else {}
     plain = last = run(
-        BASELINES
-        | ({} if feedback else ablations)
-        | (perturbed_methods(misses) if perturb else {}),
-        False,
+        BASELINES | ({} if feedback else ablations) | (perturbing(misses) if perturb else {}), False
     )
     pooled = [trial for trials in plain for trial in trials]
     report: dict[str, Any] = {
@@ -119,10 +117,16 @@ def _perturbed(results: Results) -> dict[str, Any]:
     if not (kept := [trials for trials in kept if trials]):
         raise BlamerankError("--perturb changes samples, and these incidents have too few")
     reference = _other(kept, UNPERTURBED)
-    each = {
-        name: difference(_other(kept, name), reference) for name in PERTURBED if name != UNPERTURBED
-    }
+    each = {name: difference(_other(kept, name), reference) for name in PERTURBATIONS}
+    sure = [
+        ranked[0] == trial.label.root_cause
+        for trials in kept
+        for trial in trials
+        for name in PERTURBATIONS
+        if isinstance(ranked := trial.others[name], Ranked) and ranked.is_sure
+    ]
     return {
+        "high": {"leads": len(sure), "right": sum(sure)},
         "unperturbed": accuracy(reference),
         "mean_difference": round(mean(found["ac1"] for found in each.values()), 4),
         "each": each,

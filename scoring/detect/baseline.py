@@ -8,6 +8,7 @@ from blamerank.scoring.parameters.metrics import Detection
 
 # The mean distance between two draws of Gaussian noise, in standard deviations.
 _MEAN_DISTANCE = 2.0 / math.sqrt(math.pi)
+_LEAST_RUNS = 6
 
 
 @jitable
@@ -23,6 +24,23 @@ def jitter(levels: Floats) -> float:
     for at in range(1, len(levels)):
         total += abs(levels[at] - levels[at - 1])
     return total / max(len(levels) - 1, 1) / _MEAN_DISTANCE
+
+
+@jitable
+def repeats_of(levels: Floats) -> int:
+    """How many samples make one observation: more than 1 if it is read faster than it is measured.
+
+    That is its shortest run of equal values, if it has enough runs to show a habit.
+    """
+    shortest, runs, began = len(levels), 0, 0
+    for at in range(1, len(levels)):
+        if levels[at] != levels[at - 1]:
+            if runs:  # the window cuts the first one short
+                shortest = min(shortest, at - began)
+            if shortest == 1:
+                return 1
+            runs, began = runs + 1, at
+    return shortest if runs >= _LEAST_RUNS and 2 * runs * shortest > len(levels) else 1
 
 
 @jitable

@@ -11,12 +11,12 @@ from blamerank.scoring.detect.logs import weigh_logs
 from blamerank.scoring.detect.replicas import ReplicaEvidence, part_facts
 from blamerank.scoring.detect.series import Measurement
 from blamerank.scoring.detect.timeline import Timeline
-from blamerank.scoring.facts import UNEVEN, Facts, facts_of
+from blamerank.scoring.facts import NONE, UNEVEN, Facts, facts_of
 from blamerank.scoring.grouped import any_by
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.nodes import noisy_neighbours
 from blamerank.scoring.ranker import RankerInput
-from blamerank.scoring.signals import SIGNALS
+from blamerank.scoring.signals import ERRORS, FAILING, LAG, ROLE, SIGNALS
 
 
 class Signs(NamedTuple):
@@ -43,7 +43,9 @@ def signs_of(
     size, pods, rules = inputs.graph.size, cluster.pods, p.cluster
     timeline = Timeline.of(inputs, seen.onset, seen.step_s)
     rollout = last_rollout(cluster, inputs.changes)
-    conditions = weigh_conditions(cluster, rollout, timeline, rules)
+    conditions = weigh_conditions(
+        cluster, rollout, _missed(inputs, cluster, seen, timeline, p), timeline, rules
+    )
     facts = [conditions.facts, weigh_logs(cluster, rollout, timeline, rules)]
 
     moved = np.zeros((size, len(SIGNALS)), np.bool_)
@@ -75,3 +77,26 @@ def signs_of(
         or cluster.logs.watched[1] > lately
     )
     return Signs(cluster, facts, timeline, conditions, replicas, hogs, sick, bool(has_data))
+
+
+def _missed(
+    inputs: RankerInput, cluster: ClusterInput, seen: Measurement, timeline: Timeline, p: Parameters
+) -> Flags:
+    """Per entity: whether somebody may suffer for want of it. What is gone makes calls fail.
+
+    That is so if it alerts, if it or a caller fails, or if no series could show it.
+    """
+    graph, series, pods, size = inputs.graph, inputs.series, cluster.pods, inputs.graph.size
+    of_requests = ROLE[series.kind] <= FAILING
+    if not (timeline.has_history and of_requests.any()):
+        return np.ones(size, np.bool_)
+    harmed = np.isin(series.kind, (ERRORS, LAG)) & (seen.shifts.strength >= p.propagation.visible)
+    fails = any_by(series.service, harmed, size)
+    is_blind = ~any_by(series.service, of_requests, size)
+    is_blind[graph.callers[series.edge[of_requests & (series.edge >= 0)]]] = False
+    missed = fails | any_by(graph.callees, (fails | is_blind)[graph.callers], size)
+    missed[inputs.symptoms] = True
+    # Nothing says who needs a workload that has no callers, so any failure may be for want of it.
+    missed |= fails.any() & ~cluster.is_node & ~np.isin(np.arange(size), graph.callees)
+    placed = pods.node != NONE
+    return missed | any_by(pods.node[placed], fails[pods.service[placed]], size)

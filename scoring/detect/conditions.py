@@ -9,6 +9,7 @@ from blamerank.scoring.cluster_input import (
     CORDONED,
     CRASHING,
     DOWN,
+    REMOVED,
     RESTARTED,
     STARTING,
     UNREADY,
@@ -30,6 +31,7 @@ class ConditionEvidence(NamedTuple):
     weight: Floats  # per condition: its evidence, if it were on all of its service's pods
     sick: Flags  # per pod: it has a condition that counts
     outage: Floats  # per entity, from 0 to 1: how surely it cannot serve
+    retired: Flags  # per entity: it was scaled away or drained, and nobody misses it
 
 
 def last_rollout(cluster: ClusterInput, changes: Changes) -> Floats:
@@ -42,9 +44,19 @@ def last_rollout(cluster: ClusterInput, changes: Changes) -> Floats:
 
 
 def weigh_conditions(
-    cluster: ClusterInput, rollout: Floats, timeline: Timeline, parameters: ClusterParameters
+    cluster: ClusterInput,
+    rollout: Floats,
+    missed: Flags,
+    timeline: Timeline,
+    parameters: ClusterParameters,
 ) -> ConditionEvidence:
+    """`missed` are the entities without which somebody may be suffering."""
     size, pods, conditions = len(cluster.is_node), cluster.pods, cluster.conditions
+    is_meant, retired = _meant(cluster, missed)
+    removed = np.where(conditions.pod == NONE, DOWN, BROKEN)
+    conditions = conditions._replace(
+        state=np.where(conditions.state == REMOVED, removed, conditions.state)
+    )
     suspect, state = conditions.suspect, conditions.state
     active, on_pod = conditions.ended == np.inf, conditions.pod != NONE
     since, dated = _dates(conditions, len(pods.service), size)
@@ -64,6 +76,7 @@ def weigh_conditions(
     planned = leaving | (rollout[suspect] > conditions.seen - parameters.grace_s)
     severity, usual = _severity(conditions, dated, down, planned, parameters)
     severity *= parameters.conditions * np.where(cluster.is_node[suspect], parameters.nodes, 1.0)
+    usual = np.where(is_meant, np.minimum(usual, parameters.routine / parameters.failed), usual)
     weight = belief * severity * usual
 
     counts, restarted = weight >= parameters.weak, state == RESTARTED
@@ -91,7 +104,24 @@ def weigh_conditions(
         routine=usual,
     )
     outage = max_by(suspect, belief * (active & (weight >= parameters.clear)), size) * down
-    return ConditionEvidence(facts, weight, sick, outage * ~cluster.is_node)
+    return ConditionEvidence(facts, weight, sick, outage * ~cluster.is_node, retired)
+
+
+def _meant(cluster: ClusterInput, missed: Flags) -> tuple[Flags, Flags]:
+    """The conditions that scaling and draining bring, unless somebody suffers; and their entities.
+
+    Those are the conditions of a workload that was scaled to zero, of an evicted pod, and of a
+    node that was cordoned or has recovered, with those of its pods.
+    """
+    size, pods, conditions = len(cluster.is_node), cluster.pods, cluster.conditions
+    suspect, state, on_pod = conditions.suspect, conditions.state, conditions.pod != NONE
+    leaves = ((state == REMOVED) & ~on_pod) | ((state == CORDONED) & cluster.is_node[suspect])
+    retired = any_by(suspect, leaves, size) & ~missed
+    evicted = any_by(conditions.pod, (state == REMOVED) & on_pod, len(pods.service))
+    # The extra items are for NONE.
+    goes = np.append(evicted & ~missed[pods.service] | np.append(retired, False)[pods.node], False)
+    recovered = cluster.is_node[suspect] & (conditions.ended < np.inf) & ~missed[suspect]
+    return retired[suspect] | goes[conditions.pod] | recovered, retired
 
 
 def _dates(conditions: Conditions, pods: int, size: int) -> tuple[Floats, Flags]:

@@ -7,24 +7,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
-from blamerank.scoring.detect.alert_time import AlertTime, nearness
+from blamerank.scoring.detect.alert_time import AlertTime, nearness, persistence
 from blamerank.scoring.detect.burst import Rise
+from blamerank.scoring.detect.episodes import present_of
 from blamerank.scoring.detect.onset import corroborated, pooled_onset, timeliness
+from blamerank.scoring.detect.peers import beyond_peers, lone_growth
 from blamerank.scoring.detect.presence import Presence, appeared, paused, presence_of, stopped
 from blamerank.scoring.detect.scales import to_level
 from blamerank.scoring.detect.shifts import Detected, belief, detect, strength_of
 from blamerank.scoring.detect.traces import finding_weights
-from blamerank.scoring.facts import Facts, Reason, facts_of
-from blamerank.scoring.grouped import any_by, min_by
+from blamerank.scoring.facts import CONTEXT, Facts, Reason, facts_of
+from blamerank.scoring.grouped import any_by, max_by, min_by
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.parameters.roles import WEIGHT
 from blamerank.scoring.propagate.traffic import explained_by_traffic
 from blamerank.scoring.ranker import RankerInput, Series, Shifts
 from blamerank.scoring.signals import (
+    CPU,
     ERRORS,
     FAILING,
     GENERIC,
+    LAG,
     RATE,
+    RESTARTS,
     ROLE,
     SATURATED,
     UNAVAILABLE,
@@ -36,8 +41,10 @@ class Scan(NamedTuple):
 
     presence: Presence
     alert: AlertTime
+    series: Series  # without the samples of earlier faults
     found: Detected
     levels: Floats
+    earlier: Facts | None  # the shifts of those faults
 
 
 class Measurement(NamedTuple):
@@ -46,6 +53,13 @@ class Measurement(NamedTuple):
     shifts: Shifts  # their strength is what is left after the `doubts`
     found: Detected
     doubts: dict[Reason, Floats]  # per series: the share of its strength that each leaves
+    earlier: Facts | None  # the shifts of faults that are over
+    hungry: Floats  # per service, from 0 to 1: a resource of it alone grew severalfold
+    exhausted: Flags  # per service: a resource of it has reached its limit
+    has_room: (
+        Flags  # per service: its CPU is known to be far from its limit, and nothing else is short
+    )
+    lagging: Flags  # per service: its backlog grew
     rows: Ints  # per series: its service's row, or its edge's if it was measured on one
     rate: Floats  # per row: mean calls a second, or NaN
     silent: Floats  # per service: when all its own series stopped, or infinity
@@ -60,13 +74,26 @@ def scan(inputs: RankerInput, p: Parameters) -> Scan:
     presence, timing = presence_of(inputs.series, p.timing), p.timing
     began = float(_search_time(inputs.began, presence))
     alert = AlertTime(began, presence.step_s, timing.alert_wait_s, timing.skew_s)
-    return Scan(presence, alert, *detect(inputs.series, alert, p))
+    found, levels = detect(inputs.series, alert, p)
+    if (present := present_of(inputs.series, levels, found.noise, alert, p.detection)) is None:
+        return Scan(presence, alert, inputs.series, found, levels, None)
+    noise = belief(found.surprise, p.detection)
+    is_past = present.was_cut & (found.end <= present.began + alert.step_s)
+    earlier = facts_of(
+        "shift",
+        np.flatnonzero(is_past & (found.strength * noise >= p.propagation.certain)),
+        role=CONTEXT,
+        entity=inputs.series.service,
+        **{name: getattr(found, name) for name in ("onset", "end", "strength", "before", "after")},
+        over=0.0,
+    )
+    return Scan(presence, alert, present.series, *detect(present.series, alert, p), earlier)
 
 
 def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -> Measurement:
     """`serving` are the services that take part in requests, whose shifts date the incident."""
-    series, size, timing = inputs.series, inputs.graph.size, p.timing
-    presence, alert, found, levels = scanned
+    size, timing = inputs.graph.size, p.timing
+    presence, alert, series, found, levels, earlier = scanned
     found = Detected(*np.array(found))  # a copy, since one scan serves many alerts
     found.strength[:] *= finding_weights(series.kind, p.traces)
     step_s, began, roles = presence.step_s, alert.began, ROLE[series.kind]
@@ -86,11 +113,20 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     noise = trust * belief(surprise, p.detection)
     few_calls = np.where(of_requests, support(calls, found.end - found.onset + step_s, p), 1.0)
     traffic = 1.0 - p.propagation.explained * explained_by_traffic(series, found, size, p)
-    if inputs.limits is not None:  # a resource that has run out matters, whatever used it up
-        full = (found.after >= p.detection.full * inputs.limits) & (found.after > found.before)
-        found.strength[full] = np.maximum(found.strength[full], p.cluster.convincing)
-        traffic[full] = 1.0
-    strength = found.strength * found.lasting * found.unusual * noise * few_calls * traffic
+    kpis = series.kind if inputs.kpis is None else inputs.kpis
+    used = np.full(len(kpis), np.nan) if inputs.limits is None else found.after / inputs.limits
+    # A resource that has run out matters, whatever used it up. One with room to spare hardly does.
+    full = (used >= p.detection.full) & (found.after > found.before)
+    found.strength[full] = np.maximum(found.strength[full], p.cluster.convincing)
+    traffic[full] = 1.0
+    room = np.where(used < p.detection.ample, p.cluster.unfelt, 1.0)
+    _end_with_the_last_restart(series, found, alert)
+    believed = found.lasting * found.unusual * noise * few_calls * traffic * room
+    alone = lone_growth(series, kpis, found, believed, p)
+    alone *= serving[series.service] | ~serving.any()
+    found.strength[:] *= 1.0 + alone
+    like_peers = np.maximum(beyond_peers(series, kpis, found.strength * believed, p), full)
+    strength = found.strength * believed * like_peers
 
     # Did it move with the incident?
     votes = strength * p.weights[roles, WEIGHT]
@@ -102,18 +138,26 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     # Some rules wait an hour. But without requests that suffer, an old shift is no news.
     suffering = min((strength * timely)[of_requests].max(initial=0.0) / p.propagation.certain, 1.0)
     timely *= np.maximum(max(suffering, nearness(anchor, alert)), found.gradual)
-    strength *= timely
+    timely = np.maximum(timely, _precursors(inputs, found, presence, p))
+    goes_on = found.end + found.pause_s >= anchor - timing.skew_s - step_s
+    strength *= timely * goes_on
     strength[strength < p.detection.least] = 0.0
     doubts: dict[Reason, Floats] = {
         "noise": noise,
         "few_calls": few_calls,
         "more_traffic": traffic,
         "recurring": found.unusual,
+        "like_peers": like_peers,
+        "has_room": room,
         "untimely": timely * found.lasting,
+        "over": 1.0 * goes_on,
     }
 
-    ended = stopped(presence, anchor, timing)
-    silent = _silent_since(series, size, presence, ended, paused(presence, began, timing))
+    ended = stopped(presence, anchor, timing) & (not inputs.is_partial)
+    away = paused(presence, began, timing) & (not inputs.is_partial)
+    if not math.isnan(onset):
+        away &= presence.gap_start + presence.gap_s >= onset - timing.skew_s - step_s
+    silent = _silent_since(series, size, presence, ended, away)
     is_silent = own & (silent < np.inf)[series.service]
     late = appeared(presence, anchor, timing)
     for i, size_of, levels_of, since, span_s in _one_sided(
@@ -130,10 +174,16 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
 
     if math.isnan(onset) and silent.min(initial=np.inf) < np.inf:
         onset = float(silent.min())
+    is_clear = strength >= p.propagation.certain
     return Measurement(
         shifts=Shifts(strength, found.before, found.after, found.onset),
         found=found,
         doubts=doubts,
+        earlier=earlier,
+        hungry=max_by(series.service, alone * timely * goes_on, size),
+        exhausted=any_by(series.service, full & is_clear, size),
+        has_room=_has_room(inputs, is_clear),
+        lagging=any_by(series.service, (series.kind == LAG) & is_clear, size),
         rows=rows,
         rate=rate,
         silent=silent,
@@ -142,6 +192,16 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
         onset=onset,
         step_s=step_s,
         has_data=presence.newest >= inputs.began - timing.stale_s - step_s,
+    )
+
+
+def without(seen: Measurement, series: Series, retired: Flags) -> Measurement:
+    """That the series of these entities stop, and the calls to them, is routine."""
+    kept = 1.0 * ~(retired[series.service] & (ROLE[series.kind] > FAILING))
+    return seen._replace(
+        shifts=seen.shifts._replace(strength=seen.shifts.strength * kept),
+        doubts=seen.doubts | {"routine": kept},
+        silent=np.where(retired, np.inf, seen.silent),
     )
 
 
@@ -182,6 +242,33 @@ def support(rate: Any, duration_s: Any, p: Parameters) -> Any:
     """From 0 to 1: how far a shift rests on enough calls. 1 where their `rate` is NaN."""
     calls = rate * np.maximum(duration_s, 1e-9)
     return np.fmin(calls / (calls + p.timing.few_calls), 1.0)
+
+
+def _precursors(inputs: RankerInput, found: Detected, presence: Presence, p: Parameters) -> Floats:
+    """Per series: how far it has lasted since a change to its service, which makes it timely."""
+    changes = inputs.changes
+    if not len(changes.service):
+        return np.zeros(1)
+    changed = -min_by(changes.service, -changes.start, inputs.graph.size)[inputs.series.service]
+    delay_s = found.onset - changed
+    lasts = (found.end >= presence.last) & (delay_s >= -presence.step_s)
+    return np.where(lasts & (delay_s <= p.timing.alert_wait_s), 0.5, 0.0)
+
+
+def _has_room(inputs: RankerInput, is_clear: Flags) -> Flags:
+    series, size = inputs.series, inputs.graph.size
+    if inputs.limits is None:
+        return np.zeros(size, np.bool_)
+    is_known = any_by(series.service, (series.kind == CPU) & (inputs.limits > 0.0), size)
+    return is_known & ~any_by(series.service, is_clear & (ROLE[series.kind] == SATURATED), size)
+
+
+def _end_with_the_last_restart(series: Series, found: Detected, alert: AlertTime) -> None:
+    """A count of restarts stays up after they have ended. A crash loop pauses between them."""
+    for i in np.flatnonzero((series.kind == RESTARTS) & (found.strength > 0.0)).tolist():
+        window = slice(series.starts[i], series.starts[i + 1])
+        found.end[i] = series.times[window][series.values[window].argmax()]
+        found.lasting[i] = persistence(2.0 * found.end[i] - found.onset[i], alert)
 
 
 def _search_time(began: float, presence: Presence) -> float:

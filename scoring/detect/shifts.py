@@ -7,7 +7,7 @@ import numpy as np
 
 from blamerank.scoring.compiled import Floats, jitable, kernel
 from blamerank.scoring.detect.alert_time import AlertTime, nearness, persistence
-from blamerank.scoring.detect.baseline import has_spiked, jitter
+from blamerank.scoring.detect.baseline import has_spiked, jitter, repeats_of
 from blamerank.scoring.detect.burst import NO_RISE, Rise, burst_above
 from blamerank.scoring.detect.scales import fill_levels, from_level, to_level, zero_of
 from blamerank.scoring.detect.step import pulse_bar, step_bar
@@ -86,9 +86,12 @@ def detect_shifts(
         total = size = 0.0
         for at in range(start, end):
             total, size = total + series.values[at], size + abs(series.values[at])
-        zero, floor = zero_of(kind, zeros[kind], size / count, p.own_zero), floors[kind]
+        # Around zero a logarithm makes much of little, so one that changes sign is nearly linear.
+        own_zero = p.own_zero if abs(total) >= (1.0 - p.own_zero) * size else 1.0 / p.own_zero**0.5
+        zero, floor = zero_of(kind, zeros[kind], size / count, own_zero), floors[kind]
         fill_levels(series.values[start:end], kind, zero, levels)
-        movement = jitter(levels)
+        repeats = repeats_of(levels)
+        movement = jitter(levels) * repeats
         noise = math.hypot(movement, floor)
         found.mean[i], found.noise[i], found.unusual[i] = total / count, noise, 1.0
         if movement == 0.0:
@@ -125,7 +128,7 @@ def detect_shifts(
         found.before[i] = from_level(best_side * best.centre, kind, zero)
         found.after[i] = from_level(best_side * best.level, kind, zero)
         found.onset[i], found.end[i] = times[best.first], times[best.last]
-        found.pause_s[i], found.surprise[i] = best.pause_s, best.surprise
+        found.pause_s[i], found.surprise[i] = best.pause_s, best.surprise / repeats
         usual = series.usual_high[i] if best_side > 0.0 else series.usual_low[i]
         if not math.isnan(usual) and p.recurring < 1.0:
             unusual = _share_beyond(best, best_side * to_level(usual, kind, zero))

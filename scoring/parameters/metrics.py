@@ -31,7 +31,13 @@ class Detection(NamedTuple):
     pause_s: float = 150.0  # the longest calm between two pulses of one fault
     drift: float = 0.3  # growth across a window, in e-folds, that caches and heaps show anyway
     recurring: float = 0.1  # what is left of a shift that happens every day at this hour
+    far: float = 5.0  # spreads from its calm level at which a series was in an incident
+    shared: float = 2.0  # series of requests that suffer together in an incident
+    alike: float = 0.75  # the share of their series that two pulses of one fault have in common
+    peers: float = 0.9  # the most that a resource loses for what its peers do too
+    severalfold: float = 2.0  # a lone resource's weight doubles as its growth goes to twice this
     full: float = 0.9  # the share of its limit from which a resource is exhausted
+    ample: float = 0.7  # the share of its limit below which a resource has room to spare
     least: float = 0.002  # evidence below which a shift is no fact at all
     faint: float = 0.12  # evidence below which a fact is not worth a reader's time
 
@@ -62,7 +68,9 @@ class Propagation(NamedTuple):
     comparable: float = 0.4  # the share of the strongest evidence from which other evidence matters
     agreeing: float = 0.25  # what more series of one type add: they mostly repeat the first
     off_family: float = 0.5  # the weight of request KPIs that the alert does not name
+    harmful: float = 3.0  # evidence from requests that shows a fault, where no alert says so
     silence: float = 4.0  # the evidence against a service that stops reporting, or being reached
+    claimed: float = 1.0  # the evidence from what an alert says of its entity, if nothing else does
     vanished: float = 0.1  # the share of its calls below which an edge has none left
     explained: float = 0.85  # the most that a victim loses: the explanation may be wrong
     credit: float = 1.0  # what a callee gains of the evidence that it explains
@@ -101,6 +109,7 @@ class Priors(NamedTuple):
     position: float = 0.002  # the evidence from position or a change alone, to order calm suspects
     latecomer: float = 0.4  # what moving well after the first suspect costs
     change: float = 1.5  # how much a change just before its onset adds to a service's evidence
+    change_lasts_s: float = 3600.0  # half of that fades this slowly: faults can show long after
     change_late_s: float = 15.0  # how fast a change after the onset fades: only clocks can be off
     history: float = 0.5  # the most that past verdicts add
 
@@ -152,6 +161,9 @@ NEVER = 1e9
 STEPS: dict[str, dict[str, float]] = {
     "graph": {},
     "bursts": {"pause_s": 0.0},
+    "episodes": {"far": NEVER},
+    "peers": {"peers": 0.0},
+    "lone resources": {"severalfold": NEVER},
     "leaks": {"drift": NEVER},
     "corroboration": {"echo": 0.0},
     "unknown kinds": {"unknown": 1.0},

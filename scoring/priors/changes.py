@@ -9,6 +9,8 @@ from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.ranker import Changes, Graph
 
+_AHEAD = 4.0  # so that a change of an hour ago still comes before any place in the graph
+
 
 def change_facts(changes: Changes) -> Facts:
     rows = np.arange(len(changes.service))
@@ -41,26 +43,32 @@ def credit_changes(
     onsets: Floats,
     unexplained: Floats,
     errors: Floats,
+    connected: Floats,
     step_s: float,
     p: Parameters,
 ) -> Floats:
     """Add to each changed entity. Returns how closely a change precedes its trouble, from 0 to 1.
 
     Per entity: `onsets` is the first sign of trouble, in it or anywhere, `unexplained` the evidence
-    that no other entity accounts for, and `errors` the part of that from errors. A deploy that
-    returns wrong data looks healthy while its callers fail, so it draws their `errors`.
+    that no other entity accounts for, and `errors` the part of that from errors. Where there is
+    none, those that are `connected` to the alert come first. A deploy that returns wrong data looks
+    healthy while its callers fail, so it draws their `errors`.
     """
     size, callers, onset = graph.size, graph.callers, onsets[changes.service]
     close = closeness(changes, onset, step_s, p.timing.alert_wait_s, p)
+    close = np.maximum(close, 0.5 * closeness(changes, onset, step_s, p.priors.change_lasts_s, p))
     rows, kept = np.flatnonzero(ledger.facts.of_kind("change")), np.ones(len(ledger.fact))
     kept[rows] = close
     ledger.discount("untimely", kept)
     tie = max_by(changes.service, changes.weight * close, size)
 
     failing = np.flatnonzero((errors[callers] > 0.0) & (callers != graph.callees))
-    drawn = np.bincount(graph.callees[failing], (errors * (1.0 - tie))[callers[failing]], size)
+    drawn = np.bincount(graph.callees[failing], errors[callers[failing]], size)
     sharp = changes.weight * closeness(changes, onset, step_s, p.timing.skew_s, p)
-    gain = tie * (unexplained + p.priors.position) + max_by(changes.service, sharp, size) * drawn
+    gain = (
+        tie * (unexplained + _AHEAD * p.priors.position * connected)
+        + max_by(changes.service, sharp, size) * drawn
+    )
     changed = np.flatnonzero(tie)
     closest = best_by(changes.service, changes.weight * close, size)[changed]
     ledger.amount[rows[closest]] = p.priors.change * gain[changed]

@@ -9,7 +9,7 @@ from blamerank.scoring.facts import NONE
 from blamerank.scoring.grouped import any_by, max_by
 from blamerank.scoring.parameters.metrics import Parameters, Priors
 from blamerank.scoring.priors.pagerank import pagerank
-from blamerank.scoring.propagate.paths import flood
+from blamerank.scoring.propagate.paths import depths, flood
 from blamerank.scoring.propagate.scene import Scene
 from blamerank.scoring.ranker import Graph, Series
 from blamerank.scoring.signals import ROLE, SATURATED
@@ -52,6 +52,7 @@ def connection(scene: Scene, symptoms: Ints, least: float, p: Priors) -> Floats:
     elsewhere = max_by(callers, crossed.carries, graph.size)[callers] - crossed.carries
     down = p.healthy_hop + (1.0 - p.healthy_hop) * distress[callers] * (1.0 - elsewhere)
     up = np.maximum(np.maximum(crossed.overload, crossed.drag), scene.explanation.wrong)
+    up = np.maximum(up, scene.seen.lagging[callers])  # a backlog points to its consumer
     factors = np.concatenate([down, up])
     sources, targets = np.concatenate([callers, callees]), np.concatenate([callees, callers])
     total = np.zeros(graph.size)
@@ -75,15 +76,24 @@ def relevance_of(scene: Scene, links: Links, p: Parameters) -> Floats:
     # The graph cannot say what a symptom outside it depends on.
     least = 1.0 if len(symptoms) and not len(placed) else max(priors.unreachable, sparseness)
     relevance = connection(scene, placed, least, priors)
+    if len(placed) and scene.seen.hungry.any():  # these need a path, but no trouble on it
+        relevance = np.maximum(
+            relevance, scene.seen.hungry * (depths(scene.inputs.graph, placed) < np.inf)
+        )
     if len(symptoms):
         relevance *= np.fmin(rate[:size] / np.fmin.reduce(rate[symptoms]), 1.0) ** priors.busy
-    # A workload that serves no requests is doubtful, and twice so where that is the exception
+    # A workload that serves no requests is doubtful, and much more so where that is the exception
     # or a whole graph lacks it.
     apart = ~links.serving
     apart[symptoms] = False
-    relevance[apart] *= priors.unconnected ** (2.0 - sparseness * apart.sum() / max(size, 1))
+    relevance[apart] *= priors.unconnected ** (3.0 - 2.0 * sparseness * apart.sum() / max(size, 1))
     # Where no edge can explain it away, a symptom is still most likely a victim.
     relevance[symptoms] *= priors.unconnected**sparseness
+    if scene.store_trouble.any():  # a store is as close to the alert as its presumed users
+        size, users, used = scene.dependencies
+        relevance = np.maximum(
+            relevance, max_by(used, relevance[users], size) * (scene.store_trouble > 0.0)
+        )
     return relevance if scene.signs is None else _with_nodes(scene, relevance, p)
 
 

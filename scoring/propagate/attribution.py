@@ -33,6 +33,9 @@ def on_caller(graph: Graph, anomalies: Anomalies, gone: Flags, p: Propagation) -
         at_caller = (total[callers] - spoilt + 0.5 - p.callee_lean) / known[callers]
         at_callee = (total[callees] - spoilt + 0.5) / known[callees]
         blamed[kind] = (spoilt > 0.0) & (at_caller > at_callee) & (at_caller >= 0.5 - p.callee_lean)
+        if kind == SLOW:  # with no other edge to compare, a callee that is all calm is cleared
+            is_calm = anomalies.watched[SLOW][callees] & ~anomalies.strength[:, callees].any(axis=0)
+            blamed[kind] |= (spoilt > 0.0) & is_calm & (known[callers] + known[callees] == 2.0)
     return blamed
 
 

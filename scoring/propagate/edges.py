@@ -38,7 +38,7 @@ def calls_per_request(graph: Graph, rate: Floats) -> Floats:
 
 
 def callee_to_caller(
-    graph: Graph, anomalies: Anomalies, calls: Floats, down: Floats, p: Propagation
+    graph: Graph, anomalies: Anomalies, calls: Floats, down: Floats, hungry: Floats, p: Propagation
 ) -> tuple[Floats, Floats]:
     """How much of each caller's latency and errors its callee explains, as (type, edge).
 
@@ -60,10 +60,14 @@ def callee_to_caller(
     # A slow callee makes a caller time out, but only one that waits longer for it.
     waited = added[SLOW][callers]
     timeouts = (waited > 0.0) * p.fan_out * felt[SLOW] / np.maximum(waited, _TINY)
+    # Timeouts would show among the errors of the edge, where those are measured.
+    timeouts *= ~anomalies.watched[FAILING, size:] | (anomalies.strength[FAILING, size:] > 0.0)
     explains[FAILING] = np.maximum(explains[FAILING], certainty[SLOW] * np.minimum(timeouts, 1.0))
     # A data store may have no timers, and then only its saturation shows that it is slow.
     strain = anomalies.certainty[SATURATED] * ~anomalies.watched[SLOW]
     explains = np.maximum(explains, np.maximum(strain[:size], down)[callees])
+    # Requests may wait for a starved process before its own timers start.
+    explains[SLOW] = np.maximum(explains[SLOW], hungry[callees])
     return explains * (strength[:, callers] > 0.0) * (callers != callees), strength
 
 
@@ -136,13 +140,14 @@ def crossings(
     rate: Floats,
     open_edges: Flags,
     down: Floats,
+    hungry: Floats,
     skew_s: float,
     step_s: float,
     p: Propagation,
 ) -> Crossings:
     """`open_edges` (SLOW or FAILING, edge) are those over which the callee can be to blame."""
     calls = calls_per_request(graph, rate)
-    explains, suffering = callee_to_caller(graph, anomalies, calls, down, p)
+    explains, suffering = callee_to_caller(graph, anomalies, calls, down, hungry, p)
     explains *= open_edges
     worst = suffering.max(axis=0)
     carries = (explains * (suffering / np.maximum(worst, _TINY))[:, graph.callers]).max(axis=0)

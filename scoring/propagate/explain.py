@@ -45,9 +45,17 @@ def explain(
         )
     wrong = wrong_addresses(graph, seen, anomalies)
     unavailable = (anomalies.certainty[UNAVAILABLE] * anomalies.added[UNAVAILABLE])[: graph.size]
-    down = np.maximum(np.maximum(lost.down, outage), np.minimum(unavailable, 1.0))
+    down = np.max([lost.down, outage, np.minimum(unavailable, 1.0), seen.exhausted], axis=0)
     crossed = crossings(
-        graph, anomalies, seen.rate, ~(outbound | wrong), down, skew_s, seen.step_s, rules
+        graph,
+        anomalies,
+        seen.rate,
+        ~(outbound | wrong),
+        down,
+        seen.hungry,
+        skew_s,
+        seen.step_s,
+        rules,
     )
     return Explanation(anomalies, types, blamed, lost, crossed, wrong)
 

@@ -53,12 +53,14 @@ def blame_nodes(
     condition_weight: Floats,
     troubled: Flags,
     affected: Flags,
+    failing: Floats,
     parameters: ClusterParameters,
 ) -> Placement:
     """`sick` marks the pods with trouble of their own. The other flags are per suspect.
 
     `strained` are the nodes whose series moved or that have a noisy neighbour. `troubled` are the
-    services with trouble that no callee explains, and `affected` those with any.
+    services with trouble that no callee explains, and `affected` those with any. `failing` is the
+    share of a service's calls that began to fail.
     """
     size, pods, conditions = len(cluster.is_node), cluster.pods, cluster.conditions
     on_node = cluster.is_node[conditions.suspect]
@@ -97,12 +99,14 @@ def blame_nodes(
     # It is under strain. A service that is measured only as a whole may then suffer by one pod.
     per_pod = np.isin(cluster.pod_series.kind, (LATENCY, ERRORS))
     as_a_whole = ~any_by(cluster.pod_series.entity, per_pod, size) & ~singled_out
-    possibly = located | ((suffering > 0) & as_a_whole[of])
+    # But only as many of its calls can fail by a node as go to its pods there.
+    as_a_whole_here = as_a_whole[of] & (failing[of] <= share * (1.0 + parameters.chance))
+    possibly = located | ((suffering > 0) & as_a_whole_here)
     by_shift = strained & (sum_by(on, possibly, size) >= 2)
 
     by_condition = ramp(in_condition, parameters.weak, parameters.clear)
     blame = np.max([by_replicas, by_contrast, by_shift, by_condition], axis=0) * parameters.nodes
     own_sign = (by_shift | (by_condition > 0.0))[on]
-    explained = blame[on] * np.where(own_sign & possibly, np.maximum(share, as_a_whole[of]), share)
+    explained = blame[on] * np.where(own_sign & possibly, np.maximum(share, as_a_whole_here), share)
     explained *= located | own_sign
     return Placement(of, on, explained / np.maximum(sum_by(of, explained, size), 1.0)[of])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
-from blamerank.scoring.facts import COMPLAINS, EXITS, NONE, ROLES, UNEVEN
+from blamerank.scoring.facts import COMPLAINS, CONTEXT, EXITS, NONE, ROLES, UNEVEN
 from blamerank.scoring.grouped import any_by, best_by, max_by, ramp
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
@@ -89,7 +89,8 @@ def blame_named_hosts(ledger: Ledger, scene: Scene, p: Parameters) -> None:
 def discount_the_unfelt(ledger: Ledger, scene: Scene, p: Parameters) -> None:
     """Conditions and log lines count for less where the entity's requests go on as usual."""
     if scene.signs is not None:
-        unfelt = _serves_well(ledger, scene, p)[ledger.holder] & (ledger.role > UNEVEN)
+        is_sign = (ledger.role > UNEVEN) & (ledger.role != CONTEXT)
+        unfelt = _serves_well(ledger, scene, p)[ledger.holder] & is_sign
         ledger.discount("unfelt", np.where(unfelt, p.cluster.unfelt, 1.0))
 
 
@@ -112,6 +113,7 @@ def blame_faulty_dependencies(ledger: Ledger, scene: Scene, p: Parameters) -> No
     """A dependency that is down, crashes or complains takes on the evidence of those above it."""
     held, rules = ledger.by_role(), p.cluster
     power = np.maximum(p.weights[:, EXPLAINS] @ held, rules.convincing * scene.on_node)
+    power = np.maximum(power, scene.store_trouble)
     if not power.any():
         return
     crashed = (held[EXITS] >= rules.clear) & (scene.on_node < p.propagation.suffering)

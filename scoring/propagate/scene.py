@@ -14,6 +14,7 @@ from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.propagate.dependencies import Dependencies
 from blamerank.scoring.propagate.explain import Explanation
 from blamerank.scoring.propagate.nodes import Placement, blame_nodes
+from blamerank.scoring.propagate.presumed import store_trouble, with_stores
 from blamerank.scoring.ranker import RankerInput
 from blamerank.scoring.signals import FAILING, SATURATED, SLOW, UNAVAILABLE
 
@@ -33,6 +34,7 @@ class Scene(NamedTuple):
     affected: Flags  # its series moved, traffic aside
     troubled: Flags  # and that is more than what other services account for
     dependencies: Dependencies  # the call graph, and the hosts that new errors name
+    store_trouble: Floats  # the evidence of a store that the troubled are presumed to use
     placement: Placement
     on_node: Floats  # the share of its trouble that its nodes account for
 
@@ -68,9 +70,14 @@ def scene_of(
         affected=suffering >= p.propagation.visible,
         troubled=suffering * (1.0 - victim) >= p.propagation.visible,
         dependencies=Dependencies(size, graph.callers, graph.callees),
+        store_trouble=store_trouble(inputs, shown, p),
         placement=Placement(nowhere, nowhere, np.zeros(0)),
         on_node=np.zeros(size),
     )
+    if scene.store_trouble.any():
+        out = (shown[UNAVAILABLE] > 0.0) | seen.exhausted
+        presumed = with_stores(scene.dependencies, scene.store_trouble, scene.troubled, shown, out)
+        scene = scene._replace(dependencies=presumed)
     if signs is None:
         return scene
     rows = np.flatnonzero((facts.named != NONE) & (ledger.own >= p.cluster.faded))
@@ -96,10 +103,19 @@ def _placement(scene: Scene, signs: Signs, p: Parameters) -> Placement:
     strained = affected & cluster.is_node
     # A pod that fails for what it takes has met its own limit, and not the node's.
     strained[pods.node[of_pod[signs.hogs & ~signs.conditions.sick[of_pod]]]] = True
+    strained &= ~scene.seen.has_room
     # The edge rules blame callees that slow down together on their caller. They may share a node.
     innermost = affected & ~dependencies.uses_any(affected)
     # A dependency that has no series, and logs its trouble, is a better cause than a shared node.
     complains = (scene.shown[COMPLAINS] >= p.cluster.weak) & ~scene.watched
     roots = (scene.troubled | innermost) & ~dependencies.uses_any(complains)
     weight = signs.conditions.weight
-    return blame_nodes(cluster, signs.sick | hinted, strained, weight, roots, affected, p.cluster)
+    anomalies = scene.explanation.anomalies
+    failing = (anomalies.certainty * anomalies.added)[FAILING, : len(affected)]
+    # To take much is not to suffer.
+    suffers = scene.shown[SLOW] + scene.shown[FAILING] >= p.propagation.visible
+    is_hog = any_by(of_pod, signs.hogs, len(pods.service)) & ~signs.conditions.sick
+    bystanders = any_by(pods.service, is_hog, len(affected)) & ~suffers
+    sick = (signs.sick | hinted) & ~bystanders[pods.service]
+    troubled, affected = roots & ~bystanders, affected & ~bystanders
+    return blame_nodes(cluster, sick, strained, weight, troubled, affected, failing, p.cluster)

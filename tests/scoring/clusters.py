@@ -46,9 +46,7 @@ def template(writer, counts, named=NONE, severity=1, last=0.0, yesterday=0.0, **
     return writer, named, *marks, severity, first, last, counts, yesterday
 
 
-def cluster(
-    size=1, nodes=(), stores=(), pods=(), conditions=(), values=(), logs=(), watched=-1200.0
-):
+def cluster(size=1, nodes=(), pods=(), conditions=(), values=(), logs=(), watched=-1200.0):
     def columns(rows, types):
         return [np.array([row[i] for row in rows], kind) for i, kind in enumerate(types)]
 
@@ -58,7 +56,6 @@ def cluster(
     whose = part, records.service[part], records.born[part]
     return ClusterInput(
         np.isin(np.arange(size), nodes),
-        np.isin(np.arange(size), stores),
         records,
         {INSTANCES: PartSeries(*whose, *ids, recent.reshape(-1, 5), baseline.reshape(-1, 7))},
         Conditions(*columns(conditions, (int, int, int, float, bool, float, float, float))),

@@ -117,7 +117,9 @@ def explained(pods, sick=(), strained=(), troubled=(), affected=(), conditions=(
     given = cluster(10, (A, B), pods=pods, conditions=conditions, values=values)
     flags = marks(10, *troubled), marks(10, *troubled, *affected)
     weight = np.full(len(conditions), 10.0)
-    found = blame_nodes(given, marks(len(pods), *sick), marks(10, *strained), weight, *flags, P)
+    found = blame_nodes(
+        given, marks(len(pods), *sick), marks(10, *strained), weight, *flags, np.zeros(10), P
+    )
     return np.bincount(found.service, found.explained * (found.node == A), 8).round(3).tolist()
 
 
@@ -283,7 +285,7 @@ class TestTogether:
     def test_each_step_can_be_left_out(self):
         rows = [series(0, 0.1, 0.1), series(1, 0.1, 100.0)]
         states = [condition(1, DOWN), condition(4, OTHER)]
-        given = cluster(5, [4], [], [pod(3), pod(3)], states, rows, [template(2, NEW)])
+        given = cluster(5, [4], [pod(3), pod(3)], states, rows, [template(2, NEW)])
         expected = {"conditions": [1, 4], "logs": [2], "replicas": [3], "nodes": [4]}
         for step in expected:
             found = evidence(given, [], parameters=Parameters().changed(**STEPS[step]))

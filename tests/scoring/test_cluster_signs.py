@@ -40,7 +40,7 @@ FOUR = [pod(0)] * 4
 
 def weigh(*conditions, pods=FOUR, timeline=MOVED, rollout=-INF):
     given = cluster(pods=pods, conditions=conditions)
-    return weigh_conditions(given, np.array([rollout]), timeline, P)
+    return weigh_conditions(given, np.array([rollout]), np.array([True]), timeline, P)
 
 
 def evidence(*conditions, **options):

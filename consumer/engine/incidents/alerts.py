@@ -1,9 +1,9 @@
 """What an alert's own fields say: which rule it is from, what it is about, and how severe it is."""
 
-import re
 from functools import lru_cache
 from hashlib import blake2b
 
+from blamerank.consumer.engine.state.claims import words_of
 from blamerank.consumer.events import Alert
 from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.signals import NO_KIND, family_of
@@ -22,7 +22,6 @@ _UPKEEP = {
 _IN_SERVICE = {"pressure", "io", "saturation", "request", "requests", "traffic", "heap", "down"}
 _IN_SERVICE |= {"latency", "slow", "crash", "crashing", "timeout", "timeouts", "errors", "5xx"}
 _TOPIC_OF = {word: topic for topic, words in _UPKEEP.items() for word in words.split()}
-_WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
 
 _SEVERITIES = (
     "none debug info informational notice low p5 p4 sev5 sev4",
@@ -47,10 +46,10 @@ def topic_of(alert: Alert) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _topic(name: str, kpi: str, service: str) -> str | None:
-    words = [word.lower() for word in _WORD.findall(f"{name} {kpi}")]
+    words = list(words_of(f"{name} {kpi}"))
     # `StorageApiErrors` on `storage-api` names its service, and says nothing of disks.
-    own = [] if is_node(service) else _WORD.findall(service.rpartition("/")[2])
-    for word in map(str.lower, own):
+    own = () if is_node(service) else words_of(service.rpartition("/")[2])
+    for word in own:
         if word in words:
             words.remove(word)
     if family_of(kpi) != NO_KIND or not _IN_SERVICE.isdisjoint(words):

@@ -16,7 +16,7 @@ from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.facts import CONTEXT, KINDS, NONE, REASONS, FactKind, Facts
 from blamerank.scoring.grouped import any_by, max_by, sum_by
 from blamerank.scoring.ranker import Ranking
-from blamerank.scoring.signals import ROLE
+from blamerank.scoring.signals import ROLE, SATURATED, UNAVAILABLE
 
 DIGITS = 6  # of scores
 # The most facts of each kind that a lead gives of one candidate.
@@ -29,6 +29,8 @@ _LEAST_DISCOUNT = 0.05
 _DIRECT = (
     3.0  # times as telling: an entity's own log says what is wrong, a caller's only that it is
 )
+# That it is down or short of something says what broke. Latency and errors do not.
+_SAYS_WHY = {UNAVAILABLE: 4.0, SATURATED: 2.0}
 
 
 class Told(NamedTuple):
@@ -151,7 +153,8 @@ class _Teller:
         if facts.part[row] not in (NONE, INSTANCES):
             return self._order_of_part(row)
         is_hearsay = facts.named[row] != NONE or facts.entity[row] != entity
-        return 0.0, -round(self._believed[row] / (_DIRECT if is_hearsay else 1.0), DIGITS), 0.0
+        weight = 1.0 / _DIRECT if is_hearsay else _SAYS_WHY.get(facts.role[row], 1.0)
+        return 0.0, -round(self._believed[row] * weight, DIGITS), 0.0
 
     def _order_of_part(self, row: int) -> tuple[float, ...]:
         """An operation or a version says more than its whole, so it goes just before it."""

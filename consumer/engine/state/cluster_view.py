@@ -59,9 +59,8 @@ def view_of(
     templates, logs, names = grown_templates(layout, known, names, began, now)
     others = names[len(layout.names) :]
     nodes = np.append(layout.is_node, flags([is_node(name) for name in others]))
-    stores = np.append(layout.is_store, np.zeros(len(others), np.bool_))
     series = {dimension: view.series for dimension, view in parts.items()}
-    inputs = ClusterInput(nodes, stores, pods, series, conditions, logs)
+    inputs = ClusterInput(nodes, pods, series, conditions, logs)
     return ClusterView(inputs, cluster, names, parts, episodes, templates)
 
 

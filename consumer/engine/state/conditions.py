@@ -14,6 +14,7 @@ from blamerank.scoring.cluster_input import (
     CRASHING,
     DOWN,
     OTHER,
+    REMOVED,
     RESTARTED,
     STARTING,
     UNREADY,
@@ -33,10 +34,11 @@ NOT_READY, RESTARTED_REASON = "NotReady", "Restarted"
 
 # A reason means the first state with a part that it contains, whatever its case and punctuation.
 _STATES = (
-    (DOWN, "noendpoint scaledtozero nodenotready nodelost nodeunreachable networkunavailable"),
+    (REMOVED, "scaledtozero evict"),
+    (DOWN, "noendpoint nodenotready nodelost nodeunreachable networkunavailable"),
     (
         BROKEN,
-        "oom image evict unschedul failedschedul createcontainer runcontainer cannotrun starterror "
+        "oom image unschedul failedschedul createcontainer runcontainer cannotrun starterror "
         "failedcreate replicafailure failedmount failedattach sandbox quota forbidden outof",
     ),
     (CRASHING, "crash backoff error failed"),

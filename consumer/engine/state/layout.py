@@ -11,7 +11,7 @@ from blamerank.consumer.engine.state.windows import SeriesKey, Windows
 from blamerank.consumer.identity.names import is_node
 from blamerank.scoring.compiled import Flags, Ints
 from blamerank.scoring.grouped import ints
-from blamerank.scoring.signals import LIMIT_SUFFIX, ROLE, SATURATED
+from blamerank.scoring.signals import LIMIT_SUFFIX, ROLE, SATURATED, kind_of
 
 
 class Layout:
@@ -38,7 +38,10 @@ class Layout:
         self.rows = ints([windows.rows[key] for key in self.keys])
         self.service = ints([self.index[key.service] for key in self.keys])
         self.edge = ints([self.edge_index.get((k.caller, k.service), -1) for k in self.keys])
-        self.kind = ints([windows.kind_of(key.kpi) for key in self.keys])
+        kpis = {kpi: at for at, kpi in enumerate(sorted({key.kpi for key in self.keys}))}
+        self.kpi = ints([kpis[key.kpi] for key in self.keys])
+        self.kind = ints(list(map(windows.kind_of, kpis)))[self.kpi]
+        self.kind_by_name = ints(list(map(kind_of, kpis)))[self.kpi]  # with nothing guessed
 
     def own_keys(self, service: str) -> list[SeriesKey]:
         first = bisect_left(self.keys, (service, ""))
@@ -69,11 +72,9 @@ class Layout:
         return [self.names[i] for i in serving if self.names[i] not in self.linked]
 
     @cached_property
-    def is_node(self) -> Flags:
-        return np.array([is_node(name) for name in self.names], np.bool_)
+    def called(self) -> set[str]:
+        return {callee for _, callee in self.pairs}
 
     @cached_property
-    def is_store(self) -> Flags:
-        """Per suspect: whether another reads from it."""
-        stores = {store for _, store in self.reads}
-        return np.array([name in stores for name in self.names], np.bool_)
+    def is_node(self) -> Flags:
+        return np.array([is_node(name) for name in self.names], np.bool_)

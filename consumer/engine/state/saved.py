@@ -34,6 +34,7 @@ class SavedSystem(msgspec.Struct):
     addresses: dict[str, str] = {}
     meanings: dict[str, KpiMeaning] = {}
     unread: dict[str, tuple[str, ...]] = {}
+    partial: list[str] = []
     firing: dict[str, FiringAlert] = {}
 
 
@@ -48,6 +49,7 @@ def save(system: System) -> SavedSystem:
         addresses=system.addresses,
         meanings=windows.meanings,
         unread=system.unread,
+        partial=system.partial,
         firing=system.firing,
         declared=sorted(topology.declared),
         by_source=topology.by_source,
@@ -78,6 +80,7 @@ def restore(saved: SavedSystem) -> System:
         kinds=saved.kinds,
         addresses=saved.addresses,
         unread=saved.unread,
+        partial=saved.partial,
         firing=saved.firing,
         source_warnings=saved.source_warnings,
         cluster=Cluster(saved.cluster),

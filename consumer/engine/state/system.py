@@ -17,6 +17,7 @@ from blamerank.consumer.engine.limits import (
 )
 from blamerank.consumer.engine.state import departed, rings
 from blamerank.consumer.engine.state.changes import ChangeLog
+from blamerank.consumer.engine.state.claims import kind_named_by
 from blamerank.consumer.engine.state.cluster import Cluster
 from blamerank.consumer.engine.state.cluster_view import ClusterView, view_of
 from blamerank.consumer.engine.state.history import History, remember
@@ -101,6 +102,7 @@ class System:
     addresses: dict[str, str] = field(default_factory=dict)  # the entity behind each
     source_warnings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     unread: dict[str, tuple[str, ...]] = field(default_factory=dict)  # jobs, by source
+    partial: list[str] = field(default_factory=list)  # the sources that lack some replies
     cluster: Cluster = field(default_factory=Cluster)
     firing: dict[str, FiringAlert] = field(default_factory=dict)  # the latest, by id
     version: int = 0  # moves with all that a snapshot reads, but alerts and verdicts
@@ -164,7 +166,7 @@ class System:
         if alert.status == "resolved":
             self.firing.pop(alert.id, None)
         elif alert.service:
-            firing = FiringAlert(alert.service, alert.name, alert.began, family_of(alert.kpi))
+            firing = FiringAlert(alert.service, alert.name, alert.began, kind_named_by(alert))
             remember(self.firing, alert.id, firing, _MAX_FIRING)
 
     def instance_samples(
@@ -238,6 +240,8 @@ class System:
             self.windows.declare(kpi, meaning)
         if source.unread is not None:
             self.unread[source.name] = source.unread[:_MAX_UNREAD]
+        self.partial = [name for name in self.partial if name != source.name]
+        self.partial += [source.name] * source.partial
         why_down = None if source.status == "up" else capped(source.detail) or "no detail"
         warnings = tuple(filter(None, map(capped, source.warnings or ())))[:_MAX_SOURCE_WARNINGS]
         was_down = self.sources.get(source.name) is not None
@@ -266,7 +270,7 @@ class System:
         remember(self.homes, name, namespace, MAX_SERVICES)
 
     def snapshot(self, request: RankRequest, is_reference: bool = False) -> Snapshot:
-        """A reference ranker gets neither the cluster, nor verdicts that fade."""
+        """A reference ranker gets no cluster, no guessed roles and no verdicts that fade."""
         self.cluster.roll_up(self.windows)
         layout, now = self.layout, request.now
         names, index = layout.names, layout.index
@@ -296,7 +300,7 @@ class System:
         series = Series(
             layout.service,
             layout.edge,
-            layout.kind,
+            layout.kind_by_name if is_reference else layout.kind,
             *rings.read(buffers, layout.rows, now, _SPAN_S),
             *rings.usual(buffers, layout.rows, now),
         )
@@ -310,11 +314,24 @@ class System:
             *(self.graph(now, len(names)), series, changes, history, ints([]), request.family, 0.0),
             cluster=view.inputs if view else None,
             limits=_limits(series, *layout.limits),
+            kpis=layout.kpi,
+            stores=ints(sorted(index[n] for n in self._uncalled_stores(layout))),
+            is_partial=bool(self.partial),
+            unread=sum(map(len, self.unread.values())),
         )
         refs = [change for _, change in changed]
         return self.aimed(
             Snapshot(request, inputs, self, layout, names, index, refs, view), request
         )
+
+    def _uncalled_stores(self, layout: Layout) -> list[str]:
+        """A queue's consumers do not say who fills it."""
+        return [
+            name
+            for name, kind in self.kinds.items()
+            if name in layout.index
+            and (kind == "queue" or (kind == "datastore" and name not in layout.called))
+        ]
 
     def aimed(self, snapshot: Snapshot, request: RankRequest) -> Snapshot:
         """The snapshot with this request's symptoms, family and start, and today's alerts."""

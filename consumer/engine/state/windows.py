@@ -86,7 +86,9 @@ class Windows:
 
     def kind_of(self, kpi: str) -> int:
         meaning = self.meanings.get(kpi)
-        return signals.kind_of(kpi, meaning.role, meaning.unit) if meaning else signals.kind_of(kpi)
+        if meaning and meaning.role:
+            return signals.kind_of(kpi, meaning.role, meaning.unit)
+        return signals.guess_kind(kpi)
 
     def unit_of(self, kpi: str) -> str:
         kpi = kpi.removesuffix(signals.LIMIT_SUFFIX)
