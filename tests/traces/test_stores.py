@@ -82,9 +82,9 @@ def serving(spans):
         server.shutdown()
 
 
-def ask(name, url, **settings):
+def ask(name, url, record=None, **settings):
     config = SourcesConfig(**{name: {"url": url, "backfill_s": 240} | settings})
-    return asyncio.run(investigate(config, EngineSettings(), T0 + 240, "web"))
+    return asyncio.run(investigate(config, EngineSettings(), T0 + 240, "web", None, record))
 
 
 @pytest.mark.parametrize("name", ["jaeger", "tempo"])
@@ -155,7 +155,7 @@ def test_a_real_jaeger(tmp_path):
             "timestamp": round((T0 + it.start) * 1e6),
             "duration": round(it.duration * 1e6),
             "localEndpoint": {"serviceName": it.service},
-            "tags": it.attributes,
+            "tags": it.attributes | it.resource,
         }
         for it in SPANS
     ]
@@ -164,4 +164,6 @@ def test_a_real_jaeger(tmp_path):
         wait_for(lambda: status_of(f"{url}/api/services") == 200 and status_of(intake))
         httpx.post(f"{intake}/api/v2/spans", json=zipkin, trust_env=False).raise_for_status()
         wait_for(lambda: status_of(f"{url}/api/traces/{zipkin[-1]['traceId']}") == 200)
-        assert STATEMENT in ask("jaeger", url).lead["prompt"]
+        events = []
+        assert STATEMENT in ask("jaeger", url, events.append).lead["prompt"]
+        assert kpis(events, "catalog", version="1.4.2")

@@ -20,6 +20,7 @@ _KINDS: dict[Any, int] = {
     for spelling in (kind, name, f"SPAN_KIND_{name.upper()}")
 }
 _ERRORS = (2, "STATUS_CODE_ERROR", "ERROR")
+_RESOURCE_KEYS = ("service.version", "service.instance.id", "k8s.pod.name", "k8s.namespace.name")
 _UNREADABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError)
 
 
@@ -149,11 +150,14 @@ def _read_document(document: _Document, builder: Builder) -> Iterator[None]:
     def add_jaeger(raw: Raw) -> None:
         nonlocal current
         span = _jaeger_span(raw)
+        tags = _tags(span.tags)
         process = span.process or (document.processes or {}).get(span.process_id, _Tagged())
-        if process is not current:
-            builder.resource(_tags(process.tags) | {"service.name": process.service_name})
-            current = process
-        _add_jaeger(span, builder)
+        # Spans that came through Zipkin's format have their resource among their own tags.
+        own = {key: tags[key] for key in _RESOURCE_KEYS if key in tags}
+        if (process, own) != current:
+            builder.resource(own | _tags(process.tags) | {"service.name": process.service_name})
+            current = process, own
+        _add_jaeger(span, tags, builder)
 
     yield from _each(document.spans, builder, add_jaeger)
 
@@ -178,9 +182,8 @@ def _add(span: _Span, builder: Builder) -> None:
     builder.add(ids, start, end, kind, span.name or "", error, fields, span.trace_state or "")
 
 
-def _add_jaeger(span: _JaegerSpan, builder: Builder) -> None:
-    tags, error = _tags(span.tags), None
-    kind = _KINDS.get(tags.get("span.kind"), 0)
+def _add_jaeger(span: _JaegerSpan, tags: dict[str, Any], builder: Builder) -> None:
+    kind, error = _KINDS.get(tags.get("span.kind"), 0), None
     if tags.get("error") in (True, "true") or tags.get("otel.status_code") in _ERRORS:
         error = _exception([_tags(log.fields) for log in span.logs or ()])
         error = error or str(tags.get("otel.status_description") or "")

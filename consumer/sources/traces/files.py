@@ -17,8 +17,8 @@ from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.documents import read_json
 from blamerank.consumer.sources.traces.entities import Entities
-from blamerank.consumer.sources.traces.fold import STEP_S, Fold
-from blamerank.consumer.sources.traces.spans import NS, SOURCE, WAIT_S, Batch, pack, unpack
+from blamerank.consumer.sources.traces.fold import Fold
+from blamerank.consumer.sources.traces.spans import NS, SOURCE, STEP_S, WAIT_S, Batch, pack, unpack
 from blamerank.consumer.sources.traces.stores import TraceStore
 
 MAX_DOCUMENT_BYTES = 256 * 2**20

@@ -9,9 +9,8 @@ from blamerank.consumer.sources.traces.entities import Entities
 from blamerank.consumer.sources.traces.linking import trace_keys
 from blamerank.consumer.sources.traces.measuring import Step
 from blamerank.consumer.sources.traces.reporting import Reporter
-from blamerank.consumer.sources.traces.spans import NO_SPANS, NS, ROW, Batch, Shape
+from blamerank.consumer.sources.traces.spans import NO_SPANS, NS, ROW, STEP_S, Batch, Shape
 
-STEP_S = 15
 HOLD_S = 60  # after a step, for the long requests that its spans are a part of
 MAX_SPANS, MAX_SHAPES = 250_000, 20_000
 

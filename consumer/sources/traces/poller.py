@@ -11,8 +11,8 @@ from blamerank.consumer.events import SourceStatus
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.polling import Poll
 from blamerank.consumer.sources.traces.entities import Entities
-from blamerank.consumer.sources.traces.fold import HOLD_S, STEP_S, Fold
-from blamerank.consumer.sources.traces.spans import SOURCE, WAIT_S, Batch
+from blamerank.consumer.sources.traces.fold import HOLD_S, Fold
+from blamerank.consumer.sources.traces.spans import SOURCE, STEP_S, WAIT_S, Batch
 from blamerank.consumer.sources.traces.stores import TraceStore, stores_of
 
 _STEPS_PER_POLL = 4  # while it catches up

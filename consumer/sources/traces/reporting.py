@@ -19,7 +19,7 @@ from blamerank.consumer.events import (
 from blamerank.consumer.identity.hosts import is_anonymous, split_address
 from blamerank.consumer.sources.traces.entities import Entities, remember
 from blamerank.consumer.sources.traces.measuring import Reading, Step, Subject
-from blamerank.consumer.sources.traces.spans import OTHER_OPERATIONS, SOURCE, Process
+from blamerank.consumer.sources.traces.spans import OTHER_OPERATIONS, SOURCE, STEP_S, Process
 
 MAX_OPERATIONS = 30  # of one entity, at one time
 MAX_SUBJECTS = 5_000
@@ -115,7 +115,8 @@ class Reporter:
                 if (first := self._versions.get((service, None), ts)) < ts:
                     name = f"{SOURCE}:{service[:200]}:{version}:{ts:.0f}"
                     summary = f"version {version} began to serve"
-                    yield Change(ts, name, "deploy", (service,), version, summary, source=SOURCE)
+                    change = Change(ts, name, "deploy", (service,), version, summary)
+                    yield replace(change, started_at=ts - STEP_S, source=SOURCE)
                 remember(self._versions, (service, None), first)
                 remember(self._versions, (service, version), ts)
 

@@ -12,6 +12,7 @@ from blamerank.consumer.events import EntityKind
 
 SOURCE = "traces"  # in leads and on the status page, however the spans came
 NS = 10**9
+STEP_S = 15  # between the samples of a series
 WAIT_S = 10  # after a step, for the rest of its spans: SDKs send every five seconds
 # OpenTelemetry's span kinds.
 INTERNAL, SERVER, CLIENT, PRODUCER, CONSUMER = range(1, 6)

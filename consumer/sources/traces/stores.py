@@ -18,6 +18,7 @@ from blamerank.consumer.sources.logs.folding import paced
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.config import JaegerConfig
 from blamerank.consumer.sources.traces.documents import read_json
+from blamerank.consumer.sources.traces.linking import trace_keys
 from blamerank.consumer.sources.traces.spans import Batch
 from blamerank.consumer.text import flatten, format_time
 
@@ -103,14 +104,17 @@ class Jaeger(TraceStore):
         await self._list_services()
         self._searches += not least_s
         covered: set[str] = set()
+        read = np.zeros(0, np.uint64)  # the traces so far
         for service in sorted(self._services, key=lambda name: name not in self._roots):
             if surveys or service in self._roots or service not in covered:
                 batch = await self._read(await self._find(service, start_s, end_s, least_s))
-                self.is_cut |= len(np.unique(batch.rows["trace_low"])) >= self.config.limit
+                traces = trace_keys(batch.rows)
+                self.is_cut |= len(np.unique(traces)) >= self.config.limit
                 roots = batch.where(batch.rows["parent"] == 0)
                 self._roots.update({it.process.service for it in roots.shapes} & {*self._services})
                 covered.update(it.process.service for it in batch.shapes)
-                yield batch
+                yield batch.where(~np.isin(traces, read))
+                read = np.union1d(read, traces)
 
     async def _list_services(self) -> None:
         """The v1 search is gone from new releases, and the v3 search is missing in old ones."""
