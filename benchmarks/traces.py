@@ -12,6 +12,7 @@ from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.simulation.world import START
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.fold import Fold
 from blamerank.consumer.sources.traces.protobuf import read_protobuf
 from blamerank.consumer.sources.traces.spans import CLIENT, NS, SERVER, WAIT_S, pack, unpack
@@ -88,7 +89,7 @@ def bare(bodies: list[bytes]) -> None:
 def fold(bodies: list[bytes]) -> None:
     """All that a worker and the leader do, but for HTTP and Redis."""
     names = Names(NamesConfig())
-    folding, events = Fold(Entities(names)), 0
+    folding, events = Fold(Entities(names), Examples()), 0
     for second, body in enumerate(bodies):
         builder = Builder(names)
         for _ in read_protobuf(body, builder):

@@ -87,6 +87,18 @@ class LogLines(TypedDict):
     first_seen: float
 
 
+class TraceSpan(TypedDict):
+    """One line of a trace's waterfall. `start_s` counts from the trace's start."""
+
+    depth: int
+    service: str
+    operation: str
+    peer: str  # whom it called, if it says so
+    start_s: float
+    duration_s: float
+    error: str | None
+
+
 class Other(TypedDict):
     """In a view of release 0.2: a service or node in trouble that is not among the candidates.
 
@@ -141,6 +153,7 @@ class IncidentView(TypedDict):
     series_count: NotRequired[int]
     logs: NotRequired[list[LogLines]]  # the most telling of `log_count`
     log_count: NotRequired[int]
+    traces: NotRequired[dict[str, list[TraceSpan]]]  # by id: some that the evidence names
     withdrawal: NotRequired[VerdictRef]  # in place of a `verdict` that was taken back
 
 

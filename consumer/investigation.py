@@ -138,7 +138,7 @@ async def _investigate(
     lacked = [check.finding for check in run.checks if check.level in ("warning", "problem")]
     if run.refusals:
         lacked.append(f"{len(run.refusals):,} events were left out: {run.refusals[0]}")
-    return Investigation(view["lead"], view, found, lacked)
+    return Investigation(view["lead"], run.spans.fold.examples.added_to(view), found, lacked)
 
 
 async def _read_traces(

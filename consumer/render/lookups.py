@@ -1,4 +1,4 @@
-"""What the tools say that let an agent look for itself: at facts, series, logs and services."""
+"""What the tools say that let an agent look for itself: at facts, series, logs and traces."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -182,6 +182,25 @@ def logs_text(view: IncidentView, name: str, contains: str, page: int, last: str
         else "None arrived; perhaps no logs are sent."
     )
     return _paged(head, lines or [nothing], page, last)
+
+
+def trace_text(view: IncidentView, trace_id: str, page: int, last: str) -> str:
+    """An empty `trace_id` stands for the first that is kept."""
+    if not (traces := view.get("traces", {})):
+        raise BlamerankError(f"{view['id']} keeps no traces; its suspects' evidence names none")
+    trace_id = trace_id.strip().lower() or next(iter(traces))
+    if trace_id not in traces:
+        raise BlamerankError(f"{view['id']} keeps only the traces {', '.join(traces)}")
+    lines = []
+    for span in traces[trace_id]:
+        peer = f" to {mention(span['peer'], 60)}" if span["peer"] else ""
+        start, took = (format_value(it, "s") for it in (span["start_s"], span["duration_s"]))
+        text = f"{'  ' * span['depth']}{mention(span['service'], 60)} {mention(span['operation'])}"
+        lines.append(quoted(Said(f"{text}{peer}: {took} from {start}", span["error"] or "")))
+    head = [f"Trace {trace_id}: its failing and longest spans, each under its parent. {CAUTION}"]
+    if others := [other for other in traces if other != trace_id]:
+        head.append(f"Also kept: {', '.join(others)}")
+    return _paged(head, lines, page, last)
 
 
 def services_text(view: IncidentView, page: int, last: str) -> str:

@@ -145,6 +145,14 @@ def build_server(
             return lookups.logs_text(view, name, contains, page, link(view["id"]))
 
     @reads
+    async def get_trace(incident_id: Text = "", trace_id: Text = "", page: Page = 1) -> str:
+        """Get an example trace as a tree of spans, with times and errors (default: one that shows
+        the first suspect's trouble). explain_lead gives the ids."""
+        with _as_tool_errors():
+            view = await find(incident_id)
+            return lookups.trace_text(view, trace_id, page, link(view["id"]))
+
+    @reads
     async def list_services(incident_id: Text = "", page: Page = 1) -> str:
         """List the services and nodes: what each calls, and whether it moved or is not measured."""
         with _as_tool_errors():

@@ -75,7 +75,7 @@ def test_the_official_client_lists_reads_explains_and_confirms(
             "list_incidents",
             "get_leads",
             "explain_lead",
-            *("what_moved", "get_series", "get_logs", "list_services"),
+            *("what_moved", "get_series", "get_logs", "get_trace", "list_services"),
             "investigate",
             *["record_verdict"] * verdicts,
         }
@@ -94,6 +94,7 @@ def test_the_official_client_lists_reads_explains_and_confirms(
         assert "payment error_ratio: " in await ask("get_series", service="payment", kpi=None)
         assert "did you mean cart" in await ask("get_series", failing=True, service="crat")
         assert "no logs are sent" in await ask("get_logs")
+        assert "keeps no traces" in await ask("get_trace", failing=True)
         assert "checkout: moved; calls " in await ask("list_services")
         base = "https://ops.example.com" if transport == "stdio" else running.http
         for tool in ("get_leads", "explain_lead"):

@@ -14,6 +14,7 @@ from blamerank.consumer.identity.aliases import Names, NamesConfig
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.documents import read_json
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.fold import Fold
 from blamerank.consumer.sources.traces.spans import CLIENT, SERVER
 
@@ -132,7 +133,7 @@ def read(body, reader=read_json):
 
 
 def new_fold():
-    return Fold(Entities(NAMES), counted_s=T0)
+    return Fold(Entities(NAMES), Examples(), counted_s=T0)
 
 
 def folded(spans, until=15, fold=None):

@@ -18,6 +18,7 @@ from blamerank.consumer.events import (
     parse_event,
 )
 from blamerank.consumer.sources.traces import fold as folding
+from blamerank.consumer.sources.traces.examples import MAX_SPANS
 from blamerank.consumer.sources.traces.linking import in_key_order, link
 from blamerank.consumer.sources.traces.reporting import MAX_OPERATIONS
 from blamerank.consumer.sources.traces.spans import (
@@ -182,6 +183,9 @@ def test_a_trace_of_100_000_spans_a_cycle_and_an_orphan_are_folded():
     fold.add(batch._replace(rows=chain))
     events = folded([*loop, span("lost", SERVER, 1, 1)._replace(parent=5)], fold=fold)
     assert {sample.service for sample in of_type(events, Sample)} == {"web", "lost"}
+    lead = {"candidates": [{"evidence": [{"traces": [f"{root.trace:032x}"]}]}]}
+    [kept] = fold.examples.added_to({"lead": lead})["traces"].values()
+    assert len(kept) == MAX_SPANS
 
 
 def test_a_request_that_outlasts_its_calls_in_memory_has_no_own_time():

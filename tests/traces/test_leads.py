@@ -14,6 +14,7 @@ from blamerank.consumer.evaluation.trials import names_in, run_suite
 from blamerank.consumer.events import Alert
 from blamerank.consumer.investigation import investigate
 from blamerank.consumer.leads import dump_lead
+from blamerank.consumer.render.lookups import trace_text
 from blamerank.consumer.serve.pages import incident_page
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.traces.files import with_spans
@@ -84,6 +85,23 @@ def test_a_finding_has_a_bad_and_a_good_trace_and_the_page_links_to_them(saved):
     links = {"jaeger": "https://jaeger.example.com", "grafana": "https://g.example.com"}
     page = incident_page(answer.view, SourcesConfig(links=links | {"traces_uid": "tempo"}))
     assert f'"https://jaeger.example.com/trace/{bad}"' in page and f"query%22%3A%22{bad}" in page
+
+
+def test_an_incident_keeps_its_example_traces_for_the_page_and_for_agents(saved):
+    spans = [it._replace(error=it.error and "<b>price</b>") for it in shop("route")]
+    view = orjson.loads(orjson.dumps(ask(saved(lines(spans))).view))
+    tree = trace_text(view, "", 1, "").splitlines()[2:]
+    assert [line.partition(": ")[0] for line in tree] == [
+        'web "GET /search"',
+        "  web GET to localhost:8002",
+        '    catalog "GET /search"',
+        '      catalog "SELECT * FROM words WHERE id = ?" to db',
+    ]
+    assert "price" in tree[2] and "failed" not in tree[3]
+    with pytest.raises(BlamerankError, match=f"keeps only the traces {next(iter(view['traces']))}"):
+        trace_text(view, "beef", 1, "")
+    page = incident_page(view)
+    assert page.count('class="span small failed"') == 3 and "<b>price" not in page
 
 
 def test_the_order_and_format_of_a_file_and_spans_after_the_alert_change_nothing(saved):

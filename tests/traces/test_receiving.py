@@ -20,6 +20,7 @@ from blamerank.consumer.serve.access import Access
 from blamerank.consumer.serve.otlp import otlp_routes
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.poller import TraceSource
 from blamerank.consumer.sources.traces.spans import CLIENT, SERVER
 from blamerank.consumer.streams import spans as inbox
@@ -49,7 +50,9 @@ def scene(redis_url, prefix):
                     )
 
             async def poll(since=0.0):
-                source = TraceSource(settings, Entities(NAMES), inbox.SpanReader(store).read)
+                source = TraceSource(
+                    settings, Entities(NAMES), Examples(), inbox.SpanReader(store).read
+                )
                 return await source.poll(since, time.time() + 30)
 
             await story(post, poll, store)

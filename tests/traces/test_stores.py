@@ -17,6 +17,7 @@ from blamerank.consumer.events import Edge, Sample
 from blamerank.consumer.investigation import investigate
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.poller import TraceSource
 from blamerank.consumer.sources.traces.spans import SERVER
 from blamerank.consumer.streams.private import free_port
@@ -114,7 +115,11 @@ def test_polling_counts_each_span_once_catches_up_after_an_outage_and_finds_long
 
     async def poll(stores):
         config = SourcesConfig(jaeger={"url": stores.url})
-        source, events, problems = TraceSource(config, Entities(NAMES), nothing), [], set()
+        source, events, problems = (
+            TraceSource(config, Entities(NAMES), Examples(), nothing),
+            [],
+            set(),
+        )
         for now in range(20, 140, 5):
             stores.is_down = 40 <= now < 70
             stores.spans = [it for it in spans if it.start + it.duration + 5 <= now]

@@ -17,6 +17,7 @@ from blamerank.consumer.identity.aliases import Names
 from blamerank.consumer.sources.traces.builder import Builder
 from blamerank.consumer.sources.traces.documents import read_json
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.fold import Fold
 from blamerank.consumer.sources.traces.spans import NS, SOURCE, STEP_S, WAIT_S, Batch, pack, unpack
 from blamerank.consumer.sources.traces.stores import TraceStore
@@ -36,7 +37,7 @@ class SavedSpans:
     """Spans that came in any order, kept by time in a temporary file so that memory stays flat."""
 
     def __init__(self, names: Names) -> None:
-        self.fold, self.builder = Fold(Entities(names)), Builder(names)
+        self.fold, self.builder = Fold(Entities(names), Examples()), Builder(names)
         self.count, self.first_s, self.last_s = 0, math.inf, 0
         self._notes: list[str] = []  # warnings about where they came from
         self._file = TemporaryFile()  # noqa: SIM115

@@ -6,6 +6,7 @@ import numpy as np
 
 from blamerank.consumer.events import Event
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.linking import trace_keys
 from blamerank.consumer.sources.traces.measuring import Step
 from blamerank.consumer.sources.traces.reporting import Reporter
@@ -25,8 +26,8 @@ class Fold:
     The steps up to `counted_s` are taken to be reported already.
     """
 
-    def __init__(self, entities: Entities, counted_s: float = 0.0) -> None:
-        self.entities = entities
+    def __init__(self, entities: Entities, examples: Examples, counted_s: float = 0.0) -> None:
+        self.entities, self.examples = entities, examples
         self.counted_s = int(counted_s) // STEP_S * STEP_S
         self.left_out = Counter[str]()  # spans, by reason
         self._reporter = Reporter(self.entities)
@@ -65,7 +66,7 @@ class Fold:
                 continue
             end_s = self.counted_s + STEP_S
             step_s = STEP_S if self._is_running else None
-            events += self._reporter.events(self._step(held, end_s), float(end_s), step_s)
+            events += self._report(float(end_s), step_s)
             self.counted_s, self._is_running = end_s, True
             self._release(held, (end_s - HOLD_S) * NS)
             if self._halvings and self._spans < MAX_SPANS // 4 and self._shapes < MAX_SHAPES // 4:
@@ -79,11 +80,14 @@ class Fold:
         too_few = self._is_running and now_s - self.counted_s < STEP_S / 3
         if too_few or now_s <= self.counted_s or not self.has_news:
             return []
-        return self._reporter.events(self._step(self._held(), now_s), now_s, None)
+        return self._report(now_s, None)
 
-    def _step(self, held: Batch, end_s: float) -> Step:
-        start, end = self.counted_s * NS, round(end_s * NS)
-        return Step(held, start, end, self._complete_from, self.entities)
+    def _report(self, end_s: float, step_s: float | None) -> list[Event]:
+        held, start, end = self._held(), self.counted_s * NS, round(end_s * NS)
+        step = Step(held, start, end, self._complete_from, self.entities)
+        events = self._reporter.events(step, end_s, step_s)
+        self.examples.keep(held, self._reporter.new_examples)
+        return events
 
     def _held(self) -> Batch:
         """All the batches as one."""

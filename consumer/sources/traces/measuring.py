@@ -193,7 +193,7 @@ class Step:
             for kpi, (values, examples) in columns.items():
                 if (value := float(values[at])) == value:
                     reading.kpis[kpi] = value
-                    if examples[at] != NONE and not subject.is_part:
+                    if examples[at] != NONE:
                         reading.examples[kpi] = trace_id(self._rows[examples[at]])
         return readings
 

@@ -11,6 +11,7 @@ from blamerank.consumer.events import SourceStatus
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.polling import Poll
 from blamerank.consumer.sources.traces.entities import Entities
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.sources.traces.fold import HOLD_S, Fold
 from blamerank.consumer.sources.traces.spans import SOURCE, STEP_S, WAIT_S, Batch
 from blamerank.consumer.sources.traces.stores import TraceStore, stores_of
@@ -26,11 +27,14 @@ Received = Callable[[], AsyncIterator[Batch | None]]
 class TraceSource:
     name, step_s = SOURCE, 5.0
 
-    def __init__(self, config: SourcesConfig, entities: Entities, received: Received) -> None:
+    def __init__(
+        self, config: SourcesConfig, entities: Entities, examples: Examples, received: Received
+    ) -> None:
         stores = stores_of(config)
         self._entities, self._stores, self._received = entities, stores, received
         self._delay_s = max([WAIT_S, *(store.config.delay_s for store in stores)])
         self._backfill_s = max([2 * HOLD_S, *(store.config.backfill_s for store in stores)])
+        self._examples = examples
         self._fold: Fold | None = None
         self._problem, self._received_at = "", 0.0
         self._warned: dict[str, float] = {}
@@ -42,7 +46,8 @@ class TraceSource:
     async def poll(self, since: float, now: float) -> Poll:
         due_s = int(now - self._delay_s) // STEP_S * STEP_S
         if self._fold is None:
-            self._fold = Fold(self._entities, since if since > due_s - self._backfill_s else 0.0)
+            counted_s = since if since > due_s - self._backfill_s else 0.0
+            self._fold = Fold(self._entities, self._examples, counted_s)
         fold, start_s = self._fold, max(self._fold.counted_s, due_s - self._backfill_s)
         until_s = min(due_s, start_s + _STEPS_PER_POLL * STEP_S) if self._stores else due_s
         async for batch in self._received():

@@ -38,6 +38,7 @@ class Reporter:
     def __init__(self, entities: Entities) -> None:
         self._entities = entities
         self.left_out = 0  # spans, for want of room for their series
+        self.new_examples: set[str] = set()  # the ids of the traces that the last step chose
         self._seen: dict[Subject, float] = {}  # when each last had a span
         self._operations: dict[str, set[str]] = {}
         self._nodes: dict[str, str | None] = {}
@@ -50,6 +51,7 @@ class Reporter:
     def events(self, step: Step, ts: float, step_s: float | None) -> list[Event]:
         """`step_s` is None if the spans cover only a part of the step, and so give no rates."""
         self._forget(ts - _QUIET_S)
+        self.new_examples = set()
         readings = step.readings(self._subjects_of)
         for subject in sorted(readings):
             if subject in self._seen or len(self._seen) < MAX_SUBJECTS:
@@ -143,14 +145,18 @@ class Reporter:
         self, subject: Subject, reading: Reading, kpis: dict[str, float], ts: float
     ) -> dict[str, str] | None:
         """The engine keeps the latest of each KPI. That should be the worst of the last minutes."""
+        if subject.is_part:  # the engine keeps one for all the parts of a service
+            return None
         best = self._examples.get((subject, ""))
         if reading.usual and (not best or reading.usual[0] < best.value or ts - best.ts > _QUIET_S):
             best = self._examples[subject, ""] = _Example(*reading.usual, ts)
+            self.new_examples.add(best.trace)
         queries = {}
         for kpi in (kpi for kpi in reading.examples if kpi in kpis):
             last = self._examples.get((subject, kpi))
             if last is None or kpis[kpi] > last.value or ts - last.ts >= _EXAMPLE_S:
                 self._examples[subject, kpi] = _Example(kpis[kpi], bad := reading.examples[kpi], ts)
+                self.new_examples.add(bad)
                 good = f",{best.trace}" if best and best.trace != bad else ""
                 queries[kpi] = f"{EXAMPLE_TRACES}{bad}{good}"
         return queries or None

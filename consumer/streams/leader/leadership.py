@@ -224,7 +224,9 @@ class Leadership:
         from blamerank.consumer.sources.traces.poller import TraceSource
 
         received = SpanReader(self._store).read
-        await self._poll(TraceSource(self._sources, self._entities, received))
+        await self._poll(
+            TraceSource(self._sources, self._entities, self._processor.examples, received)
+        )
 
     async def _poll(self, source: Source) -> None:
         async def publish(events: Sequence[Event], until: float) -> None:

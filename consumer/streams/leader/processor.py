@@ -12,6 +12,7 @@ from blamerank.consumer.errors import CheckpointError
 from blamerank.consumer.leads import dump_lead
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.decode import Decoder, NameHistory, names_from
+from blamerank.consumer.sources.traces.examples import Examples
 from blamerank.consumer.streams.entries import Batch, Entry
 from blamerank.consumer.streams.keys import START, position
 from blamerank.consumer.streams.leader import scripts
@@ -41,6 +42,7 @@ class Processor:
         self._settings, self._metrics = settings, metrics
         self._prefix = lease.store.keys.prefix
         self._log = structlog.get_logger(prefix=self._prefix)
+        self.examples = Examples()  # of traces, for the views
         self._index: Index | None = None
         self._logged: set[str] = set()  # the engine's failures
         self._names: NameHistory = ()
@@ -121,6 +123,7 @@ class Processor:
         # A few at a time: encoding those of a storm at once would hold up the event loop.
         while views or verdicts:
             some, views = views[:_VIEWS_AT_ONCE], views[_VIEWS_AT_ONCE:]
+            some = list(map(self.examples.added_to, some))
             if records := await self._store.view_records(some, verdicts):
                 await self._lease.run(scripts.VIEWS, MAX_VIEWS, *records)
             verdicts = {}
