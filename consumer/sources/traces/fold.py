@@ -84,6 +84,10 @@ class Fold:
 
     def _report(self, end_s: float, step_s: float | None) -> list[Event]:
         held, start, end = self._held(), self.counted_s * NS, round(end_s * NS)
+        # Most held spans are of traces that are over. A bitmap leaves out nearly all of those.
+        slots, is_wanted = trace_keys(held.rows) >> np.uint64(44), np.zeros(2**20, np.bool_)
+        is_wanted[slots[(held.rows["at"] > start) & (held.rows["at"] <= end)]] = True
+        held = held.where(is_wanted[slots])
         step = Step(held, start, end, self._complete_from, self.entities)
         events = self._reporter.events(step, end_s, step_s)
         self.examples.keep(held, self._reporter.new_examples)

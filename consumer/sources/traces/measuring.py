@@ -1,5 +1,6 @@
 """One step's spans, measured: the KPIs of each service, each of its parts, and each edge."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from blamerank.consumer.events import EntityKind
 from blamerank.consumer.sources.traces.entities import Entities
 from blamerank.consumer.sources.traces.linking import NONE, in_key_order, link
-from blamerank.consumer.sources.traces.spans import CONSUMER, NS, Batch, Process, trace_id
+from blamerank.consumer.sources.traces.spans import CONSUMER, NS, Batch, Process
 from blamerank.consumer.sources.traces.statistics import Groups
 from blamerank.scoring.compiled import Flags, Floats, Ints
 
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
     usual: tuple[float, str] | None = None
 
 
+_Columns = dict[str, tuple[Floats, Ints]]  # by KPI, and per subject: the value and a span
 # Gives the subjects that a service's operation counts for, as run by this process if it is known.
 SubjectsOf = Callable[[str, str, Process | None], Iterable[Subject]]
 
@@ -69,7 +71,7 @@ class Step:
             )
             for name, it in zip(self._service, held.shapes, strict=True)
         ]
-        table = np.array(columns, np.int64).T.take(shape, axis=1)
+        table = np.array(columns, np.int64).reshape(-1, 5).T.take(shape, axis=1)
         service, self._kind, failed, waits, addressed = table
         self._failed: Flags = failed > 0
         self._links = link(rows, service, self._kind, self._failed, addressed > 0)
@@ -108,7 +110,9 @@ class Step:
             **_times("own_time", groups, own_time),
             "own_errors": groups.share(links.failed_inside & ~links.failed_call),
         }
-        return self._readings(found, groups, self._failed, findings, lambda it: not it.is_part)
+        return self._readings(
+            found, groups, self._failed, lambda it: {} if it.is_part else findings
+        )
 
     def _of_calls(self, subjects_of: SubjectsOf) -> dict[Subject, Reading]:
         """Edges, and the callees that write no spans, as their callers see them."""
@@ -120,8 +124,6 @@ class Step:
         consumes = self._kind == CONSUMER
         for call, answer in _pairs(shape, other, links.is_call & is_answered)[0]:
             self._entities.learn(self._shapes[call], self._service[answer])
-
-        untraced: set[int] = set()  # the shapes of calls to such callees
 
         def subjects(own: int, far: int) -> Iterable[Subject]:
             service, activity = self._service[own], self._shapes[own].activity
@@ -135,7 +137,6 @@ class Step:
                 if activity.kind != CONSUMER:
                     yield Subject(callee, service)
                 if callee not in self._entities.traced:
-                    untraced.add(own)
                     self.kinds |= {callee: kind} if kind != "service" else {}
                     if activity.kind != CONSUMER:
                         yield from subjects_of(callee, activity.operation, None)
@@ -146,16 +147,18 @@ class Step:
         awaited = is_answered & ~consumes[links.answer]
         refused = awaited & self._failed[links.answer]
         gap = np.maximum(self._duration - self._duration[links.answer], 0.0)
-        # A callee that writes no spans is as deep as traces see, so all of its time is its own.
-        is_last = np.isin(shape, list(untraced)) & ~awaited
         outlasted = awaited & (self._duration[links.answer] > self._duration)
-        findings = {
-            **_times("own_time", groups, np.where(is_last, self._duration, np.nan)),
-            **_times("network_time", groups, np.where(awaited, gap, np.nan)),
-            "unanswered": groups.share(self._failed & links.is_call & ~refused & ~outlasted),
-        }
-        failed = self._failed | refused
-        readings = self._readings(found, groups, failed, findings, lambda it: bool(it.caller))
+        lost = groups.share(self._failed & links.is_call & ~refused & ~outlasted)
+        to_traced = _times("network_time", groups, np.where(awaited, gap, np.nan))
+        # A callee that writes no spans is as deep as traces see, so its trouble counts as its own.
+        to_others = _times("own_time", groups, self._duration)
+
+        def findings_of(subject: Subject) -> _Columns:
+            if subject.service in self._entities.traced:
+                return to_traced | {"unanswered": lost}
+            return to_others | {"own_errors": lost} if subject.caller else {}
+
+        readings = self._readings(found, groups, self._failed | refused, findings_of)
         return {it: reading for it, reading in readings.items() if it.caller != it.service}
 
     def _grouped(
@@ -165,8 +168,9 @@ class Step:
         pairs, spans, pair = _pairs(self._shape, other, chosen & self._due)
         numbers: dict[Subject, int] = {}
         table = np.full((len(pairs), len(Subject._fields)), NONE)
-        # In an order of their own, as the first operations are the ones that keep their names.
-        for at in sorted(range(len(pairs)), key=lambda at: str(self._shapes[pairs[at][0]])):
+        # Not in the order of arrival, as the first operations are the ones that keep their names.
+        names = [(self._shapes[own].activity, self._service[own]) for own, _ in pairs]
+        for at in sorted(range(len(pairs)), key=names.__getitem__):
             own = [numbers.setdefault(it, len(numbers)) for it in subjects(*pairs[at])]
             table[at, : len(own)] = own
         member, column = np.nonzero(table[pair] != NONE)
@@ -179,26 +183,32 @@ class Step:
         subjects: list[Subject],
         groups: Groups,
         failed: Flags,
-        findings: dict[str, tuple[Floats, Ints]],
-        has_findings: Callable[[Subject], bool],
+        findings_of: Callable[[Subject], _Columns],
     ) -> dict[Subject, Reading]:
         median, tail = groups.quantiles(self._duration, 0.5, 0.95)
-        [(usual_s, usual)] = groups.quantiles(np.where(failed, np.nan, self._duration), 0.5)
+        usual_s, usual = median
+        if (failed & self._due).any():
+            [(usual_s, usual)] = groups.quantiles(np.where(failed, np.nan, self._duration), 0.5)
         common = {"error_ratio": groups.share(failed), "latency_p50": median, "latency_p95": tail}
         readings = {}
         for at, subject in enumerate(subjects):
-            well = (usual_s[at], trace_id(self._rows[usual[at]])) if usual[at] != NONE else None
-            reading = readings[subject] = Reading(float(groups.totals[at]), {}, {}, well)
-            columns = common | findings if has_findings(subject) else common
-            for kpi, (values, examples) in columns.items():
-                if (value := float(values[at])) == value:
-                    reading.kpis[kpi] = value
-                    if examples[at] != NONE:
-                        reading.examples[kpi] = trace_id(self._rows[examples[at]])
+            columns = common | findings_of(subject)
+            values = {kpi: float(column[at]) for kpi, (column, _) in columns.items()}
+            kpis = {kpi: value for kpi, value in values.items() if not math.isnan(value)}
+            reading = Reading(float(groups.totals[at]), kpis, {})
+            if not subject.is_part:  # the engine keeps one example for all the parts of a service
+                spans = {kpi: examples[at] for kpi, (_, examples) in columns.items()}
+                examples = {kpi: self._trace_of(it) for kpi, it in spans.items() if it != NONE}
+                well = (usual_s[at], self._trace_of(usual[at])) if usual[at] != NONE else None
+                reading = reading._replace(examples=examples, usual=well)
+            readings[subject] = reading
         return readings
 
+    def _trace_of(self, span: int) -> str:
+        return self._rows[span].tobytes()[:16].hex()
 
-def _times(kpi: str, groups: Groups, seconds: Floats) -> dict[str, tuple[Floats, Ints]]:
+
+def _times(kpi: str, groups: Groups, seconds: Floats) -> _Columns:
     """The median is steady, and the mean shows a fault that only a few calls meet."""
     median, (_, slowest) = groups.quantiles(seconds, 0.5, 1.0)
     return {f"{kpi}_p50": median, f"{kpi}_mean": (groups.mean(seconds), slowest)}

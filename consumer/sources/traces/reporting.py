@@ -145,8 +145,6 @@ class Reporter:
         self, subject: Subject, reading: Reading, kpis: dict[str, float], ts: float
     ) -> dict[str, str] | None:
         """The engine keeps the latest of each KPI. That should be the worst of the last minutes."""
-        if subject.is_part:  # the engine keeps one for all the parts of a service
-            return None
         best = self._examples.get((subject, ""))
         if reading.usual and (not best or reading.usual[0] < best.value or ts - best.ts > _QUIET_S):
             best = self._examples[subject, ""] = _Example(*reading.usual, ts)

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -70,8 +71,9 @@ class Batch(NamedTuple):
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Batch":
         """A copy of these rows, with only the shapes that they use."""
         rows = self.rows.compress(chosen) if chosen.dtype == np.bool_ else self.rows.take(chosen)
-        used, rows["shape"] = np.unique(rows["shape"], return_inverse=True)
-        return Batch(rows, [self.shapes[shape] for shape in used.tolist()])
+        is_used = np.bincount(rows["shape"]) > 0
+        rows["shape"] = (is_used.cumsum() - 1)[rows["shape"]]
+        return Batch(rows, list(compress(self.shapes, is_used.tolist())))
 
 
 NO_SPANS = Batch(np.zeros(0, ROW), [])
@@ -85,7 +87,3 @@ def pack(batch: Batch) -> bytes:
 def unpack(data: bytes) -> Batch:
     rows, shapes = _unpack(zlib.decompress(data))
     return Batch(np.frombuffer(rows, ROW), shapes)
-
-
-def trace_id(row: np.void) -> str:
-    return f"{int(row['trace_high']):016x}{int(row['trace_low']):016x}"

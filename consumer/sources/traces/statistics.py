@@ -16,7 +16,7 @@ class Groups:
 
     def __init__(self, group: Ints, span: Ints, weights: Floats, count: int) -> None:
         self._group, self._span, self._weights = group, span, weights[span]
-        self._count = count
+        self._count, self._spans = count, np.flatnonzero(np.bincount(span))
         self.totals: Floats = np.bincount(group, self._weights, count).astype(np.float64)
 
     def share(self, marked: Flags) -> tuple[Floats, Ints]:
@@ -39,7 +39,11 @@ class Groups:
         known = np.flatnonzero(~np.isnan(values[self._span]))
         if not len(known):
             return [(np.full(self._count, np.nan), np.full(self._count, NONE)) for _ in levels]
-        known = known[np.lexsort((values[self._span[known]], self._group[known]))]
+        # Ranking the spans once is cheaper than sorting each of their memberships by value.
+        spans = self._spans[np.argsort(values[self._spans], kind="stable")]
+        rank = np.zeros(len(values), np.int64)
+        rank[spans] = np.arange(len(spans))
+        known = known[np.argsort(self._group[known] << 32 | rank[self._span[known]])]
         span, sizes = self._span[known], np.bincount(self._group[known], minlength=self._count)
         ends = np.cumsum(sizes)
         below = np.concatenate([[0.0], np.cumsum(self._weights[known])])
