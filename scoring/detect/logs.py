@@ -36,8 +36,9 @@ def weigh_logs(
     # Kubernetes calls everything a warning, and folds its repeats.
     errors_a_line = parameters.level_ratio ** (np.maximum(logs.severity, logs.from_cluster) - 1.0)
 
-    # However many there are, warnings do not say that anything failed.
-    most = np.where(errors_a_line < 1.0, parameters.weak, parameters.loudest)
+    # Warnings do not say that anything failed, so they stay weak where series can show what did.
+    only_warns = (errors_a_line < 1.0) & timeline.has_history
+    most = np.where(only_warns, parameters.weak, parameters.loudest)
     strength, beyond_chance = (
         np.minimum(parameters.per_decade * np.log10(1.0 + n * errors_a_line), most)
         for n in (lines, telling)
