@@ -28,7 +28,10 @@ def hidden_shares(ledger: Ledger, scene: Scene, sparseness: float, p: Parameters
     inputs, held, rules = scene.inputs, ledger.by_role(), p.propagation
     requests = held[SLOW] + held[FAILING]
     together = requests >= max(rules.certain, rules.comparable * requests.max(initial=0.0))
-    blind = blind_spots(inputs.graph, inputs.series, sparseness)
+    # A job that is scraped but not understood may be anybody's dependency.
+    unread = min(inputs.unread / ledger.size / p.priors.sparse_graph, 1.0)
+    blind = blind_spots(inputs.graph, inputs.series, max(sparseness, unread))
+    blind[inputs.graph.callers[scene.explanation.guessed]] = 1.0
     if np.count_nonzero(together) >= p.cluster.crowd:
         blind[:] = 1.0
     own = scene.shown[SLOW] + scene.shown[FAILING]

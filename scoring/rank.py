@@ -149,7 +149,7 @@ def account(
     cluster, size = inputs.cluster, inputs.graph.size
     signs = signs_of(inputs, cluster, parts, seen, p) if cluster else None
     if signs and signs.conditions.retired.any():
-        seen = without(seen, inputs.series, signs.conditions.retired)
+        seen = without(seen, inputs, signs.conditions.retired)
     outage = signs.conditions.outage if signs else np.zeros(size)
     found = explain(inputs.graph, inputs.series, seen, outage, p)
     tables = [

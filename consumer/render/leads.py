@@ -56,6 +56,8 @@ def say_status(lead: Lead) -> str:
     if lead["status"] == "no_data":
         return "There is no data to rank on."
     if lead["status"] == "no_anomaly":
+        if "coverage" in lead and lead["symptom"] in lead["coverage"]["unmeasured"]:
+            return "The alerting service is not measured, and nothing else stands out as a cause."
         if any(KINDS[fact["kind"]].is_sign for fact in lead_facts(lead)) or lead.get("moved"):
             return "Nothing that moved stands out as a cause."
         return "Nothing moved beyond its usual noise."

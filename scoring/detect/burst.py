@@ -133,8 +133,8 @@ def _visits(baseline: Floats, bar: float, ceiling: float, p: Detection) -> tuple
 def _frequency(baseline: Floats, bar: float, over_peak: float, p: Detection) -> float:
     """How often the series usually exceeds the bar, by Laplace's rule.
 
-    If it never did, the tail is extended to the burst, which stands `over_peak` times as high.
+    Beyond the baseline's peak, the tail is extended to the burst, `over_peak` times as high.
     """
     hits = _visits(baseline, bar, math.inf, p)[0]
     seen = (hits + 1.0) / (len(baseline) + 2.0)
-    return seen if hits else seen / min(max(over_peak, 1.0), 1e9) ** p.tail_index
+    return seen / min(max(over_peak, 1.0), 1e9) ** p.tail_index

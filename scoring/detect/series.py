@@ -121,10 +121,13 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     traffic[full] = 1.0
     room = np.where(used < p.detection.ample, p.cluster.unfelt, 1.0)
     _end_with_the_last_restart(series, found, alert)
-    believed = found.lasting * found.unusual * noise * few_calls * traffic * room
-    alone = lone_growth(series, kpis, found, believed, p)
+    credible = found.lasting * found.unusual * few_calls * traffic * room
+    alone = lone_growth(series, kpis, found, credible * noise, p)
     alone *= serving[series.service] | ~serving.any()
     found.strength[:] *= 1.0 + alone
+    if alone.any():  # its calm peers are more baseline, against which it is the more surprising
+        noise = trust * belief(surprise * (1.0 + alone), p.detection)
+    believed = credible * noise
     like_peers = np.maximum(beyond_peers(series, kpis, found.strength * believed, p), full)
     strength = found.strength * believed * like_peers
 
@@ -195,9 +198,14 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     )
 
 
-def without(seen: Measurement, series: Series, retired: Flags) -> Measurement:
-    """That the series of these entities stop, and the calls to them, is routine."""
-    kept = 1.0 * ~(retired[series.service] & (ROLE[series.kind] > FAILING))
+def without(seen: Measurement, inputs: RankerInput, retired: Flags) -> Measurement:
+    """That the series of these entities stop, and the calls to and from them, is routine."""
+    series = inputs.series
+    # The extra item is for the series that are on no edge.
+    involved = (
+        retired[series.service] | np.append(retired[inputs.graph.callers], False)[series.edge]
+    )
+    kept = 1.0 * ~(involved & (ROLE[series.kind] > FAILING))
     return seen._replace(
         shifts=seen.shifts._replace(strength=seen.shifts.strength * kept),
         doubts=seen.doubts | {"routine": kept},

@@ -63,6 +63,8 @@ def credit_changes(
     tie = max_by(changes.service, changes.weight * close, size)
 
     failing = np.flatnonzero((errors[callers] > 0.0) & (callers != graph.callees))
+    # If the caller was changed too, they grow so that the change nearer to the onset wins.
+    errors = errors * (1.0 + 0.5 * tie)
     drawn = np.bincount(graph.callees[failing], errors[callers[failing]], size)
     sharp = changes.weight * closeness(changes, onset, step_s, p.timing.skew_s, p)
     gain = (

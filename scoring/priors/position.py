@@ -76,10 +76,11 @@ def relevance_of(scene: Scene, links: Links, p: Parameters) -> Floats:
     # The graph cannot say what a symptom outside it depends on.
     least = 1.0 if len(symptoms) and not len(placed) else max(priors.unreachable, sparseness)
     relevance = connection(scene, placed, least, priors)
-    if len(placed) and scene.seen.hungry.any():  # these need a path, but no trouble on it
-        relevance = np.maximum(
-            relevance, scene.seen.hungry * (depths(scene.inputs.graph, placed) < np.inf)
-        )
+    if len(placed) and scene.seen.hungry.any():
+        # For harm that no callee accounts for, these need a path, but no trouble on it.
+        unexplained = 1.0 - scene.explained[:, placed].max()
+        below = depths(scene.inputs.graph, placed) < np.inf
+        relevance = np.maximum(relevance, scene.seen.hungry * unexplained * below)
     if len(symptoms):
         relevance *= np.fmin(rate[:size] / np.fmin.reduce(rate[symptoms]), 1.0) ** priors.busy
     # A workload that serves no requests is doubtful, and much more so where that is the exception

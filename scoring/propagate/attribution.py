@@ -9,16 +9,19 @@ from blamerank.scoring.ranker import Graph, Series, Shifts
 from blamerank.scoring.signals import FAILING, SATURATED, SLOW
 
 
-def on_caller(graph: Graph, anomalies: Anomalies, gone: Flags, p: Propagation) -> Flags:
+def on_caller(
+    graph: Graph, anomalies: Anomalies, gone: Flags, p: Propagation
+) -> tuple[Flags, Flags]:
     """Per (SLOW or FAILING, edge): whether its shift is the caller's doing.
 
     A bad network on one service spoils every edge that touches it, outbound too. So what the
     callee's own series do not show goes to the end with more of its other edges spoilt.
     `gone` are the services that stopped reporting, whose series can show nothing.
+    Also returns, per edge, whether that is a guess, as there is no other edge to compare.
     """
     callers, callees, edges = graph.callers, graph.callees, slice(graph.size, None)
     ends = np.concatenate([callers, callees])
-    blamed = np.zeros((2, len(callers)), np.bool_)
+    blamed, guessed = np.zeros((2, len(callers)), np.bool_), np.zeros(len(callers), np.bool_)
     for kind in (SLOW, FAILING):
         if not anomalies.strength[kind, edges].any():
             continue
@@ -33,10 +36,11 @@ def on_caller(graph: Graph, anomalies: Anomalies, gone: Flags, p: Propagation) -
         at_caller = (total[callers] - spoilt + 0.5 - p.callee_lean) / known[callers]
         at_callee = (total[callees] - spoilt + 0.5) / known[callees]
         blamed[kind] = (spoilt > 0.0) & (at_caller > at_callee) & (at_caller >= 0.5 - p.callee_lean)
-        if kind == SLOW:  # with no other edge to compare, a callee that is all calm is cleared
+        if kind == SLOW:  # the guess is that a callee which is all calm is not at fault
             is_calm = anomalies.watched[SLOW][callees] & ~anomalies.strength[:, callees].any(axis=0)
-            blamed[kind] |= (spoilt > 0.0) & is_calm & (known[callers] + known[callees] == 2.0)
-    return blamed
+            guessed = (spoilt > 0.0) & is_calm & (known[callers] + known[callees] == 2.0)
+            blamed[kind] |= guessed
+    return blamed, guessed
 
 
 def charge_edges(

@@ -66,8 +66,9 @@ def callee_to_caller(
     # A data store may have no timers, and then only its saturation shows that it is slow.
     strain = anomalies.certainty[SATURATED] * ~anomalies.watched[SLOW]
     explains = np.maximum(explains, np.maximum(strain[:size], down)[callees])
-    # Requests may wait for a starved process before its own timers start.
-    explains[SLOW] = np.maximum(explains[SLOW], hungry[callees])
+    if hungry.any():  # requests may wait for a starved process before its own timers start
+        left = 1.0 - max_by(callers, explains[SLOW], size)
+        explains[SLOW] = np.maximum(explains[SLOW], hungry[callees] * left[callers])
     return explains * (strength[:, callers] > 0.0) * (callers != callees), strength
 
 
@@ -141,17 +142,23 @@ def crossings(
     open_edges: Flags,
     down: Floats,
     hungry: Floats,
+    own_timers: Flags,
     skew_s: float,
     step_s: float,
     p: Propagation,
 ) -> Crossings:
-    """`open_edges` (SLOW or FAILING, edge) are those over which the callee can be to blame."""
+    """`open_edges` (SLOW or FAILING, edge) are those over which the callee can be to blame.
+
+    `own_timers` are the services whose own latency moved. Only those can have been dragged: what
+    shows on an edge alone has been given to one of its ends already.
+    """
     calls = calls_per_request(graph, rate)
     explains, suffering = callee_to_caller(graph, anomalies, calls, down, hungry, p)
     explains *= open_edges
     worst = suffering.max(axis=0)
     carries = (explains * (suffering / np.maximum(worst, _TINY))[:, graph.callers]).max(axis=0)
     dragged = drag(graph, anomalies, explains[SLOW], calls, skew_s, step_s, p)
+    dragged *= own_timers[graph.callees]
     explains[SLOW] *= 1.0 - dragged
     distress = np.maximum(np.minimum(worst / p.certain, 1.0), down)
     return Crossings(explains, carries, dragged, overload(graph, anomalies, skew_s, p), distress)

@@ -23,6 +23,7 @@ class Explanation(NamedTuple):
     outages: Outages
     crossings: Crossings
     wrong: Flags  # per edge: it leads to a wrong address
+    guessed: Flags  # per edge: it is slow, and nothing shows which end is at fault
 
 
 def explain(
@@ -34,8 +35,9 @@ def explain(
     gone = silent & seen.has_resources
     types = types_of(series.kind, seen.shifts)
     anomalies = gather(graph.size + len(graph.callers), seen.rows, types, seen.shifts, rules)
-    outbound = on_caller(graph, anomalies, gone, rules)
+    outbound, guessed = on_caller(graph, anomalies, gone, rules)
     outbound[SLOW] |= delays_at_caller(graph, series, seen.shifts, p)
+    own_timers = anomalies.strength[SLOW, : graph.size] > 0.0
     anomalies, blamed = charge_edges(graph, series, seen.shifts, types, outbound, anomalies, rules)
 
     lost = outages(graph, anomalies, silent, gone, skew_s, rules)
@@ -53,11 +55,12 @@ def explain(
         ~(outbound | wrong),
         down,
         seen.hungry,
+        own_timers,
         skew_s,
         seen.step_s,
         rules,
     )
-    return Explanation(anomalies, types, blamed, lost, crossed, wrong)
+    return Explanation(anomalies, types, blamed, lost, crossed, wrong, guessed)
 
 
 def wrong_addresses(graph: Graph, seen: Measurement, anomalies: Anomalies) -> Flags:

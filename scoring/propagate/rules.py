@@ -13,7 +13,7 @@ from blamerank.scoring.parameters.roles import EXPLAINS, EXPLICABLE
 from blamerank.scoring.propagate.dependencies import Dependencies
 from blamerank.scoring.propagate.scene import Scene
 from blamerank.scoring.propagate.traces import follow_traces
-from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES, SLOW, SURGE
+from blamerank.scoring.signals import DROP, FAILING, SATURATED, SERIES_ROLES, SLOW, SURGE
 
 _EVERY_ROLE = np.ones(ROLES)
 
@@ -87,7 +87,15 @@ def blame_named_hosts(ledger: Ledger, scene: Scene, p: Parameters) -> None:
 
 
 def discount_the_unfelt(ledger: Ledger, scene: Scene, p: Parameters) -> None:
-    """Conditions and log lines count for less where the entity's requests go on as usual."""
+    """Conditions and log lines count for less where the entity's requests go on as usual.
+
+    So does the mere use of resources, if nothing alerts and no requests suffer anywhere.
+    """
+    suffering = scene.shown[SLOW] + scene.shown[FAILING]
+    if not len(scene.inputs.symptoms) and suffering.max() < p.propagation.visible:
+        is_short = (scene.seen.exhausted | scene.seen.lagging)[ledger.holder]
+        is_use = (ledger.role == SATURATED) & ~is_short
+        ledger.discount("unfelt", np.where(is_use, p.cluster.unfelt, 1.0))
     if scene.signs is not None:
         is_sign = (ledger.role > UNEVEN) & (ledger.role != CONTEXT)
         unfelt = _serves_well(ledger, scene, p)[ledger.holder] & is_sign

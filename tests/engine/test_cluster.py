@@ -171,8 +171,9 @@ class TestConditions:
     @pytest.mark.parametrize(
         ("state", "reasons"),
         [
-            (states.DOWN, "NoEndpoints ScaledToZero scaled_to_zero"),
-            (states.BROKEN, "OOMKilled ErrImagePull ImagePullBackOff Init:ErrImagePull Evicted"),
+            (states.DOWN, "NoEndpoints"),
+            (states.REMOVED, "ScaledToZero scaled_to_zero Evicted"),
+            (states.BROKEN, "OOMKilled ErrImagePull ImagePullBackOff Init:ErrImagePull"),
             (states.BROKEN, "CreateContainerConfigError Unschedulable FailedMount OutOfcpu"),
             (states.CRASHING, "CrashLoopBackOff Error Init:CrashLoopBackOff"),
             (states.STARTING, "Pending ContainerCreating PodInitializing Init:0/1"),

@@ -9,6 +9,8 @@ were waiting. The files must never be regenerated.
 
 import gzip
 import json
+import re
+import time
 from pathlib import Path
 
 import orjson
@@ -72,7 +74,13 @@ def test_the_migrated_incident_gives_back_the_lead_that_was_sent(release):
 
 def test_the_notifications_that_were_waiting_are_sent(worker, client, prefix):
     restore(client, prefix, 2)
-    waiting = [json.loads(item)["id"] for item in stored(2)["shop:notify:hook:queue"]["value"]]
+    waiting = []
+    for place, item in enumerate(stored(2)["shop:notify:hook:queue"]["value"]):
+        waiting.append(json.loads(item)["id"])
+        # A message expires after a day, so these must not age with the file.
+        fresh, dates = re.subn(r'(?<="queued_at":)[\d.]+', str(time.time()), item)
+        assert dates == 1
+        client.lset(f"{prefix}:notify:hook:queue", place, fresh.encode("latin-1"))
     with Receiver() as receiver, worker(notify=receiver.setting("webhook", name="hook")):
         wait_for(lambda: len(receiver.accepted) >= len(waiting))
     assert [request.headers["webhook-id"] for request in receiver.accepted][:3] == waiting

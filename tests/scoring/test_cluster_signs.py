@@ -184,8 +184,11 @@ class TestLogs:
         assert (found.believed[0], found.onset[0]) == (approx(4), -120)
         assert (found.after[0], found.before[0]) == (103, 0)
 
+    def test_warnings_stay_weak_however_many_there_are(self):
+        assert logged(template(0, (900, 900, 900, 900), severity=0)).believed == approx([1])
+
     def test_ten_warnings_equal_an_error_and_ten_errors_a_fatal_one(self):
-        assert logged(template(0, (22, 24, 24, 24), severity=0)).believed == approx([2])
+        assert logged(template(0, (6, 6, 6, 6), severity=0)).believed == approx(2 * np.log10([3]))
         assert logged(template(0, (1, 1, 1, 2), severity=2)).believed == approx(2 * np.log10([11]))
 
     def test_a_flood_is_capped(self):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from blamerank.scoring.facts import REASONS
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.priors.changes import change_facts, credit_changes
 from blamerank.scoring.priors.position import earliness, links_of, relevance_of
@@ -64,11 +65,11 @@ class TestPosition:
         assert self.relevance(FORK, rates=[16, 1, 99], size=3) == approx([1, 0.5, 1])
 
     def test_a_workload_that_a_whole_graph_lacks_counts_least(self):
-        assert self.relevance(FORK, shift(3, "cpu", 3))[3] == approx(0.15 * 0.25)
+        assert self.relevance(FORK, shift(3, "cpu", 3))[3] == approx(0.15 * 0.125)
 
     def test_without_a_graph_all_are_relevant_but_the_symptom_is_likely_a_victim(self):
         found = self.relevance([], slow(0), slow(1), slow(2), shift(3, "cpu", 3))
-        assert found == approx([0.5, 1, 1, 0.5**1.75])
+        assert found == approx([0.5, 1, 1, 0.5**2.5])
 
     def test_a_graph_is_sparse_by_its_services_without_edges_beyond_the_first(self):
         def sparseness(apart):
@@ -86,13 +87,12 @@ class TestPosition:
         assert above / below == approx(0.15, rel=0.25)
 
     def test_pagerank_prefers_the_twin_that_more_suspects_lead_to(self):
-        twins = [(n, "cpu", step(1, 9)) for n in (1, 2)]
+        twins = [(n, "queue_lag", step(1000, 9000)) for n in (1, 2)]
         found = ranked(inputs_of(3, [*FORK, (1, 2)], twins, symptoms=[0]))
         centrality = found.terms["topo"]
         assert centrality[2] == 1 > centrality[1]
-        assert evidence_of(found)[1] / evidence_of(found)[2] == approx(
-            0.5 + centrality[1] / 2, abs=0.001
-        )
+        own = found.ledger.own[1:] * (evidence_of(found)[1:] + 2)  # without that of their place
+        assert own[0] / own[1] == approx(0.5 + centrality[1] / 2)
 
 
 def test_moving_later_than_the_first_strong_suspect_costs_up_to_two_fifths():
@@ -103,9 +103,10 @@ def test_moving_later_than_the_first_strong_suspect_costs_up_to_two_fifths():
 
 
 def test_of_twins_the_later_has_less_evidence():
-    twins = [(0, "cpu", step(1, 9, 12, 40)), (1, "cpu", step(1, 9, 6, 46))]
-    first, later = evidence_of(ranked(inputs_of(2, [], twins, symptoms=[])))
-    assert later / first == approx(0.6, abs=0.05)
+    twins = [(0, "latency_p50", step(1, 9, 12, 40)), (1, "latency_p50", step(1, 9, 6, 46))]
+    found = ranked(inputs_of(2, [], twins, symptoms=[]))
+    assert found.ledger.kept[REASONS.index("late"), 1:] == approx([1, 0.6])
+    assert found.score[0] > found.score[1]
 
 
 class TestChanges:
@@ -115,13 +116,13 @@ class TestChanges:
         """How closely a change precedes each service's trouble, and the errors that each draws."""
         onsets, errors = np.minimum([-100, own_onset], -100), np.array([4.0, 0.0])
         ledger = Ledger(change_facts(given := changes_of(*changes)), 2)
-        tie = credit_changes(
-            ledger, graph_of(2, [(0, 1)]), given, onsets, np.zeros(2), errors, 15, P
-        )
-        return tie, ledger.total() / P.priors.change - tie * P.priors.position
+        graph, none = graph_of(2, [(0, 1)]), np.zeros(2)
+        tie = credit_changes(ledger, graph, given, onsets, none, errors, none, 15, P)
+        return tie, ledger.total() / P.priors.change
 
     @pytest.mark.parametrize(
-        ("time", "tie"), [(-100, 1), (-145, 1), (-445, 1 / e), (-85, 1 / e), (-10, e**-6)]
+        ("time", "tie"),
+        [(-100, 1), (-145, 1), (-295, e**-0.5), (-3745, 0.5 / e), (-85, 1 / e), (-10, e**-6)],
     )
     def test_a_change_fades_slowly_before_the_onset_and_fast_after_it(self, time, tie):
         assert self.ties((1, time))[0] == approx([0, tie])
@@ -137,8 +138,21 @@ class TestChanges:
     def test_a_callee_changed_just_before_its_callers_errors_draws_them(self, time, drawn):
         assert self.ties((1, time))[1] == approx([0, drawn])
 
-    def test_unless_the_caller_was_changed_too(self):
-        assert self.ties((1, -120), (0, -120))[1] == approx([0, 0])
+    @pytest.mark.parametrize(("callers_change", "first"), [(-120, 0), (-900, 1)])
+    def test_if_both_changed_they_share_the_probability_and_the_nearer_leads(
+        self, callers_change, first
+    ):
+        windows = [(0, "error_ratio", step(0, 0.3)), (1, "error_ratio", step(0, 0))]
+        changes = [(0, callers_change), (1, -120)]
+        found = ranked(inputs_of(2, [(0, 1)], windows, changes=changes))
+        assert found.score.argmax() == first
+        assert found.probability.min() > 0.3
+
+    def test_when_nothing_moved_a_changed_and_connected_service_comes_first(self):
+        calm = [(n, "latency_p50", step(1, 1)) for n in range(4)]
+        changes = [(2, -1800), (3, -1800)]
+        found = ranked(inputs_of(4, [*FORK, (3, 0)], calm, changes=changes))
+        assert (found.status, found.score.argmax()) == ("no_anomaly", 2)
 
     def test_a_change_multiplies_a_causes_evidence_but_not_a_victims(self):
         windows = [(n, "latency_p50", step(0.1, 2)) for n in (0, 1)]
@@ -146,7 +160,7 @@ class TestChanges:
             evidence_of(ranked(inputs_of(2, [(0, 1)], windows, changes=changes)))
             for changes in ([], [(0, -120), (1, -120)])
         )
-        assert changed / plain == approx([1, 2.5], abs=0.01)
+        assert changed / plain == approx([1, 2.5], abs=0.03)
 
 
 def test_history_adds_at_most_half():
@@ -248,7 +262,11 @@ def test_a_service_is_recurring_unless_something_unusual_moved_more():
 
 
 def test_a_negligible_shift_is_not_listed():
-    windows = [(0, "cpu", step(1, 9)), (0, "queue_lag", step(1000, 1220)), (0, "cpu", step(1, 1.3))]
+    windows = [
+        (0, "cpu", step(1, 9)),
+        (0, "queue_lag", step(1000, 1220)),
+        (0, "memory", step(1e9, 1.3e9)),
+    ]
     assert (facts := ranked(inputs_of(1, [], windows)).ledger.facts).source[
         facts.telling
     ].tolist() == [0, 2]

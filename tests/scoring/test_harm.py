@@ -1,0 +1,130 @@
+"""A suspect must account for the present harm: in time, in kind and in size."""
+
+import numpy as np
+import pytest
+
+from blamerank.scoring.facts import REASONS
+from blamerank.scoring.ranker import Alerts
+from blamerank.scoring.signals import CPU, GENERIC, LATENCY, kind_of
+from tests.scoring.systems import inputs_of, ints, ranked, step
+
+FORK = [(0, 1), (0, 2)]
+
+
+def first(ranking):
+    return int(ranking.score.argmax())
+
+
+def pulses(calm, faulty, *spans):
+    """60 samples, 15 s apart, that are `faulty` in each span of them."""
+    return [faulty if any(a <= at < b for a, b in spans) else calm for at in range(60)]
+
+
+def failing(service, *spans, level=0.4):
+    return [
+        (service, "error_ratio", pulses(0.0, level, *spans)),
+        (service, "latency_p50", pulses(0.05, 5 * level, *spans)),
+    ]
+
+
+class TestInTime:
+    EARLIER, NOW = (40, 48), (56, 60)
+
+    def test_a_larger_fault_that_recovered_is_history(self):
+        windows = [
+            *failing(0, self.EARLIER, self.NOW),
+            *failing(1, self.EARLIER, level=0.9),
+            *failing(2, self.NOW),
+        ]
+        found = ranked(inputs_of(3, FORK, windows))
+        assert (first(found), found.confidence[2], found.onset) == (2, 2, -45)
+        facts = found.ledger.facts
+        assert found.score[1] < 0.01
+        assert set(found.ledger.kept[REASONS.index("over"), facts.entity == 1]) == {0}
+        assert set(facts.end[facts.entity == 1]) == {-180}
+
+    def test_pulses_of_the_same_series_are_one_fault(self):
+        windows = [*failing(0, self.EARLIER, self.NOW), *failing(1, self.EARLIER, self.NOW)]
+        found = ranked(inputs_of(3, FORK, [*windows, *failing(2)]))
+        assert (first(found), found.onset) == (1, -285)
+
+
+class TestPeers:
+    def believed(self, kind, *factors):
+        windows = [(n, "cpu", step(1, factor)) for n, factor in enumerate(factors)]
+        inputs = inputs_of(len(factors), [], windows, symptoms=[])
+        inputs = inputs._replace(series=inputs.series._replace(kind=np.full(len(factors), kind)))
+        facts = ranked(inputs).ledger.facts
+        return facts.believed[facts.of_kind("shift") & (facts.entity == 0)].sum()
+
+    def test_what_most_peers_do_is_noise(self):
+        assert self.believed(CPU, 1.8, 1.8, 1.8, 1.8) == pytest.approx(
+            0.1 * self.believed(CPU, 1.8, 1, 1, 1)
+        )
+
+    def test_for_an_unknown_kpi_one_peer_is_enough(self):
+        assert self.believed(CPU, 1.8, 1.8, *[1] * 6) == self.believed(CPU, 1.8, *[1] * 7)
+        assert self.believed(GENERIC, 9, 9, *[1] * 6) < 0.2 * self.believed(GENERIC, 9, *[1] * 7)
+
+    def test_requests_are_never_judged_against_peers(self):
+        assert self.believed(LATENCY, 9, 9, 9, 9) == self.believed(LATENCY, 9, 1, 1, 1) > 2
+
+
+class TestALoneResource:
+    """Service 1 takes nine times the CPU while its timers are calm, and service 0 is slow."""
+
+    def first(self, rivals_latency):
+        windows = [(n, "cpu", step(0.2, 1.8 if n == 1 else 0.2)) for n in range(3)]
+        latencies = [(0.2, 1.0), (0.05, 0.05), (0.02, rivals_latency)]
+        windows += [(n, "latency_p50", step(*levels)) for n, levels in enumerate(latencies)]
+        return first(ranked(inputs_of(3, FORK, windows)))
+
+    def test_it_beats_a_blip(self):
+        assert self.first(0.08) == 1
+
+    def test_it_loses_to_a_callee_whose_delay_accounts_for_the_harm(self):
+        assert self.first(0.82) == 2
+
+
+def test_a_slow_edge_with_nothing_to_compare_points_to_the_caller_but_never_surely():
+    windows = [((0, 1), "latency_p50", step(0.05, 1)), (1, "latency_p50", step(0.04, 0.04))]
+    found = ranked(inputs_of(2, [(0, 1)], [(0, "latency_p50", step(0.1, 1.1)), *windows]))
+    assert (first(found), found.confidence[0]) == (0, 1)
+
+
+class TestAlerts:
+    """Service 0 fails a little, and a third party, 1, a little more. Nothing measures 2."""
+
+    def inputs(self, kpi):
+        windows = [(0, "error_ratio", step(0, 0.02)), (1, "error_ratio", step(0, 0.004))]
+        alerts = Alerts(ints([2]), np.zeros(1), ints([kind_of(kpi)]))
+        return inputs_of(3, FORK, windows)._replace(alerts=alerts)
+
+    def test_one_that_says_its_subject_is_down_is_evidence(self):
+        assert first(ranked(self.inputs("up"))) == 2
+
+    def test_one_about_requests_is_only_the_harm(self):
+        assert first(ranked(self.inputs("error_ratio"))) != 2
+
+    def test_one_that_fired_long_before_is_another_story(self):
+        inputs = self.inputs("up")
+        old = inputs.alerts._replace(began=np.array([-800.0]))
+        assert first(ranked(inputs._replace(alerts=old))) != 2
+
+
+class TestWhatIsUnseen:
+    def test_jobs_that_are_not_understood_lower_the_confidence(self):
+        inputs = inputs_of(2, [(0, 1)], [(n, "error_ratio", step(0, 0.3)) for n in (0, 1)])
+        assert [ranked(inputs._replace(unread=n)).confidence[1] for n in (0, 2)] == [2, 1]
+
+    def test_a_partial_reply_makes_nobody_silent(self):
+        windows = [(0, "cpu", step(1, 1)), (1, "cpu", step(1, np.nan))]
+        inputs = inputs_of(2, [(0, 1)], windows)
+        found = [ranked(inputs._replace(is_partial=partial)).status for partial in (False, True)]
+        assert found == ["ranked", "no_anomaly"]
+
+
+def test_a_store_that_nothing_is_known_to_call_explains_those_that_nothing_else_does():
+    windows = [(n, "error_ratio", step(0, 0.5)) for n in (0, 1)]
+    inputs = inputs_of(3, [(0, 1)], [*windows, (2, "queue_lag", step(10, 9000))])
+    assert [first(ranked(inputs._replace(stores=ints(s)))) for s in ([], [2])] == [1, 2]
