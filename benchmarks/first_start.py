@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import blamerank
+from benchmarks.harness import export
 
 _FIRST_RELEASE = "2cca959"
 
@@ -31,12 +32,9 @@ def compile_seconds(installed: Path, package: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    checkout = Path(__file__).parents[1]
     with TemporaryDirectory() as folder:
         then, now = (Path(folder, name, "site-packages") for name in ("then", "now"))
-        then.mkdir(parents=True)
-        archive = subprocess.check_output(["git", "archive", _FIRST_RELEASE], cwd=checkout)
-        subprocess.run(["tar", "-x"], input=archive, cwd=then, check=True)
+        export(_FIRST_RELEASE, then)
         without_cache = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(blamerank.__file__).parent, now / "blamerank", ignore=without_cache)
         then_s, then_cpu_s = compile_seconds(then, "consumer")

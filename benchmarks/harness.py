@@ -29,6 +29,8 @@ NOW = START + (SAMPLES - 1) * STEP_S
 ONSET = NOW - 150
 TOKEN = "only-for-benchmarks-on-loopback"
 
+CHECKOUT = Path(__file__).parents[1]
+
 _PODS_EACH, _PODS_PER_NODE = 3, 30
 _ROUTINE_LINES = (
     ("info", "GET /items/{} answered 200 in 12 ms"),
@@ -97,6 +99,14 @@ def time_to_lead(engine: Engine, repeats: int, ts: float = NOW) -> float:
         seconds.append(time.perf_counter() - started)
         engine.apply(resolution)
     return median(seconds)
+
+
+def export(commit: str, folder: Path) -> Path:
+    """Put the files of an earlier commit into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", commit], cwd=CHECKOUT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
 
 
 def fed(engine: Engine, events: Iterable[Event]) -> Engine:

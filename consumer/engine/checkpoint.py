@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import msgspec
 import numpy as np
+from isal import isal_zlib
 
 from blamerank.consumer.engine import migrations
 from blamerank.consumer.engine.engine import Engine, PastUse
@@ -58,7 +59,7 @@ def dump(engine: Engine) -> bytes:
 
 def body(engine: Engine) -> Iterator[bytes]:
     """All that follows the header, piece by piece, so that it need never be held whole."""
-    packer = zlib.compressobj(1)
+    packer = isal_zlib.compressobj(1)  # the same format as zlib's, several times as fast
     yield from map(packer.compress, _parts(engine))
     yield packer.flush()
 
@@ -84,7 +85,7 @@ def _parts(engine: Engine) -> Iterator[bytes]:
         for start in range(0, len(rows), _BLOCK):
             for array in windows.rings:
                 block = array[rows[start : start + _BLOCK]]
-                yield block.astype(array.dtype.newbyteorder("<")).tobytes()
+                yield block.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
 def load(data: bytes) -> Engine:

@@ -8,15 +8,16 @@ from typing import Literal
 import numpy as np
 
 from blamerank.consumer.incident_view import IncidentView, may_know
-from blamerank.consumer.leads import Fact, Lead, Moved
+from blamerank.consumer.leads import Fact, Moved
 from blamerank.consumer.render.cases import also_moved, quoted, view_facts
 from blamerank.consumer.render.wording import KINDS, Case, say_fact, say_standing, topic_of
 from blamerank.consumer.series_table import unpack
+from blamerank.scoring.facts import DOUBTS, REASONS
 
 _IN_A_LEAD = 12
 _STRAY, _EARLY_S, _LAST_STEPS = 2.0, 120.0, 3
 # These say that a fact is hardly news. The other reasons only say whose fault it is.
-_DOUBTS = ("noise", "few_calls", "more_traffic", "recurring", "untimely", "routine")
+_DOUBTS = frozenset(REASONS[:DOUBTS])
 
 State = Literal["moved", "calm", "unmeasured", "unknown"]
 
@@ -41,9 +42,8 @@ def _strength(fact: Fact) -> float:
     return strength
 
 
-def moved_in(lead: Lead, others: Iterable[Fact]) -> list[Moved]:
+def moved_in(facts: list[Fact], onset: float | None) -> list[Moved]:
     """A lead's `moved`, from its own facts and those that it leaves out."""
-    facts = [*lead["facts"], *others]
     told = []
     for fact in ranked(f for f in facts if f["kind"] != "alert")[:_IN_A_LEAD]:
         moved = Moved(
@@ -51,7 +51,7 @@ def moved_in(lead: Lead, others: Iterable[Fact]) -> list[Moved]:
             kind=fact["kind"],
             onset=fact["onset"],
             strength=fact["strength"],
-            text=quoted(say_fact(fact, Case(fact["entity"], facts, lead["onset"]))),
+            text=quoted(say_fact(fact, Case(fact["entity"], facts, onset))),
             outcome=say_standing(fact),
         )
         told.append(moved | {"end": fact["end"]} if "end" in fact else moved)

@@ -70,7 +70,7 @@ def test_what_was_over_before_the_onset_is_said_to_be(view):
     lead, onset = view["lead"], view["lead"]["onset"]
     [fact] = [f for f in view_facts(view) if f["entity"] == "mailer" and "shift" in f]
     over = fact | {"entity": "search", "onset": onset - 600, "end": onset - 240}
-    prompt = prompt_for(lead | {"moved": moved_in(lead, [over])})
+    prompt = prompt_for(lead | {"moved": moved_in([*lead["facts"], over], lead["onset"])})
     assert re.search(r"search cpu [^;]*, over 4 min before the onset", prompt)
 
 

@@ -60,17 +60,14 @@ class Analyses:
 
     def _find(self, analysis: Analysis, request: RankRequest) -> Finding:
         """A ranking that does not hand these symptoms the cause of some other trouble."""
-        found = analysis.find(request)
-        if found.top and found.connection == "unconnected" and self.groups_alerts:
-            top = found.top["service"]
-            if any(
-                top in incident.announced
-                and incident.finding.connection != "unconnected"
-                and incident.symptoms != list(request.symptoms)
-                for incident in self._state.open.values()
-            ):
-                return analysis.find_apart(request, top)
-        return found
+        top = analysis.unconnected_first(request)
+        is_claimed = self.groups_alerts and any(
+            top in incident.announced
+            and incident.finding.connection != "unconnected"
+            and incident.symptoms != list(request.symptoms)
+            for incident in (self._state.open.values() if top else ())
+        )
+        return analysis.find(request, top if is_claimed else None)
 
     def release(self) -> None:
         """Free the latest measurement, which holds a copy of every window."""

@@ -12,7 +12,6 @@ from blamerank.consumer.engine.state.history import remember
 from blamerank.consumer.engine.state.system import System
 from blamerank.consumer.incident_view import VerdictRef
 from blamerank.consumer.leads import LEAD_SCHEMA, Lead
-from blamerank.consumer.render.moved import moved_in
 from blamerank.consumer.render.prompt import prompt_for
 
 
@@ -81,8 +80,7 @@ class Announcer:
         if subject.text is not None:
             lead["alert"] = subject.text
         if finding.facts is not None:
-            lead["facts"] = finding.facts
-            lead["moved"] = moved_in(lead, finding.others)
+            lead["facts"], lead["moved"] = finding.facts, finding.moved
         if finding.coverage is not None:
             lead["coverage"] = finding.coverage
         try:

@@ -1,7 +1,7 @@
 """Asks the configured ranker for a ranking, and keeps the answer in a form that can be stored."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,12 +11,13 @@ from blamerank.consumer.engine.leads.facts import tell
 from blamerank.consumer.engine.leads.timing import timed_snapshot
 from blamerank.consumer.engine.settings import EngineSettings
 from blamerank.consumer.engine.state.clock import Clock
-from blamerank.consumer.engine.state.history import Signature
+from blamerank.consumer.engine.state.history import Signature, remember
 from blamerank.consumer.engine.state.layout import Layout
-from blamerank.consumer.engine.state.system import RankRequest, Snapshot, System
+from blamerank.consumer.engine.state.system import FiringAlert, RankRequest, Snapshot, System
 from blamerank.consumer.engine.state.topology import Pair
 from blamerank.consumer.identity.names import is_node
-from blamerank.consumer.leads import Candidate, Coverage, Fact, Status
+from blamerank.consumer.leads import Candidate, Coverage, Fact, Moved, Status
+from blamerank.consumer.render.moved import moved_in
 from blamerank.consumer.text import flatten, format_duration
 from blamerank.scoring.compiled import Flags
 from blamerank.scoring.facts import CONTEXT
@@ -30,6 +31,7 @@ _WITH_ONSET_S = 120.0
 # Samples that end further than this before the alert may not show the fault yet.
 _LAG_S, _LAG_STEPS = 120.0, 3.0
 _NAMES_IN_COVERAGE = 8
+_MAX_REMEMBERED = 256
 
 Connection = Literal["connected", "unconnected", "unknown"]
 
@@ -58,6 +60,7 @@ class Finding(msgspec.Struct, frozen=True):
     coverage: Coverage | None = None
     others: list[Fact] = []  # the strongest of the facts that a lead leaves out
     also_moved: list[str] = []
+    moved: list[Moved] = []
     failure: str | None = None  # why there is no ranking
 
     @classmethod
@@ -81,6 +84,18 @@ class Finding(msgspec.Struct, frozen=True):
         return frozenset((c["service"], kind_of(e["kpi"])) for c in listed for e in c["evidence"])
 
 
+class _Ranked(NamedTuple):
+    """A ranking, and where its first suspect stands. `Finding` explains the last three."""
+
+    snapshot: Snapshot
+    ranking: Ranking
+    listed: list[int]  # the candidates
+    reached: Flags  # the symptoms, and what they depend on
+    supported: list[Pair]
+    related: set[str]
+    connection: Connection
+
+
 class Analysis:
     """One measurement of the system, which is the costly part. It can be ranked many times."""
 
@@ -93,61 +108,86 @@ class Analysis:
             system, clock, request, self._ranker.is_reference
         )
         self._measured = self._ranker.measure(self._snapshot.inputs)
+        # A storm asks the same again and again. These hold while the same alerts are firing.
+        self._firing: frozenset[FiringAlert] = frozenset()
+        self._placed: dict[RankRequest, str | None] = {}
+        self._found: dict[tuple[RankRequest, str | None], Finding] = {}
+        self._latest: tuple[RankRequest, _Ranked] | None = None
 
-    def find(self, request: RankRequest) -> Finding:
-        return self._finding(request, *self._rank(request))
+    def unconnected_first(self, request: RankRequest) -> str | None:
+        """The first suspect, if nothing connects it to the symptoms."""
+        self._keep_up()
+        if request not in self._placed:
+            ranked = self._ranked(request)
+            first = None
+            if ranked.connection == "unconnected":
+                first = ranked.snapshot.names[ranked.listed[0]]
+            remember(self._placed, request, first, _MAX_REMEMBERED)
+        return self._placed[request]
 
-    def find_apart(self, request: RankRequest, other: str) -> Finding:
-        """The ranking of the symptoms and what they depend on, which the `other` is not among."""
-        snapshot, ranking = self._rank(request)
-        eligible = ranking.eligible & _dependencies(snapshot)
-        ranking = ranking._replace(eligible=eligible)
-        moved = ranking.ledger.facts.entity[_moved(ranking)]
-        if not (ranking.confidence[eligible].any() or eligible[moved].any()):
-            ranking = ranking._replace(status="no_anomaly", onset=math.nan)
-        apart = self._finding(request, snapshot, ranking)
-        caveat = f"{flatten(other, 60)} is in trouble too, but nothing connects it to this alert"
-        return msgspec.structs.replace(apart, caveats=[caveat, *apart.caveats])
+    def find(self, request: RankRequest, apart_from: str | None) -> Finding:
+        """`apart_from` an unconnected first suspect, only the symptoms' paths are ranked."""
+        self._keep_up()
+        if (request, apart_from) not in self._found:
+            ranked, caveats = self._ranked(request), list(self._caveats)
+            if apart_from is not None:
+                ranked = self._placing(ranked.snapshot, _on_paths(ranked))
+                other = flatten(apart_from, 60)
+                caveats.insert(
+                    0, f"{other} is in trouble too, but nothing connects it to this alert"
+                )
+            found = self._finding(request, ranked, caveats)
+            remember(self._found, (request, apart_from), found, _MAX_REMEMBERED)
+        # A copy, since incidents tell their findings apart by identity.
+        return msgspec.structs.replace(self._found[request, apart_from])
 
-    def _rank(self, request: RankRequest) -> tuple[Snapshot, Ranking]:
-        snapshot = self._system.aimed(self._snapshot, request)
-        ranking = self._ranker.rank(snapshot.inputs, self._measured, self._settings.shadow)
-        if ranking.status == "no_data":  # whatever old samples show is a hint at most
-            ranking = ranking._replace(confidence=np.zeros_like(ranking.confidence))
-        return snapshot, ranking
+    def _keep_up(self) -> None:
+        if (firing := frozenset(self._system.firing.values())) != self._firing:
+            self._firing, self._placed, self._found, self._latest = firing, {}, {}, None
 
-    def _finding(self, request: RankRequest, snapshot: Snapshot, ranking: Ranking) -> Finding:
+    def _ranked(self, request: RankRequest) -> _Ranked:
+        if self._latest is None or self._latest[0] != request:
+            snapshot = self._system.aimed(self._snapshot, request)
+            ranking = self._ranker.rank(snapshot.inputs, self._measured, self._settings.shadow)
+            if ranking.status == "no_data":  # whatever old samples show is a hint at most
+                ranking = ranking._replace(confidence=np.zeros_like(ranking.confidence))
+            self._latest = request, self._placing(snapshot, ranking)
+        return self._latest[1]
+
+    def _placing(self, snapshot: Snapshot, ranking: Ranking) -> _Ranked:
         layout, names, reached = snapshot.layout, snapshot.names, _dependencies(snapshot)
         listed = best_services(ranking.score, ranking.eligible, names, self._settings.candidates)
-        told = tell(snapshot, ranking, listed)
-        candidates = candidates_of(snapshot, ranking, told)
         supported = [layout.pairs[edge] for edge in ranking.supported.nonzero()[0].tolist()]
         # No edge leads to an outside host that only log lines name.
-        supported += [
-            (log["service"], candidate["service"])
-            for candidate in candidates
-            if candidate["service"] not in layout.index
-            for log in candidate["logs"]
-        ]
-        connection: Connection = "unknown"
-        if candidates and ranking.status == "ranked":
-            related = _affected_by(names[listed[0]], supported, layout)
-            connection = _connection(snapshot, ranking, listed[0], related, reached)
-        else:
+        facts = ranking.ledger.facts
+        for entity in listed:
+            if names[entity] not in layout.index:
+                about = facts.of_kind("log") & ((facts.named == entity) | (facts.entity == entity))
+                writers = np.unique(facts.entity[about & facts.telling]).tolist()
+                supported += [(names[writer], names[entity]) for writer in writers]
+        if not listed or ranking.status != "ranked":
             related = {names[entity] for entity in np.flatnonzero(reached).tolist()}
+            return _Ranked(snapshot, ranking, listed, reached, supported, related, "unknown")
+        related = _affected_by(names[listed[0]], supported, layout)
+        connection = _connection(snapshot, ranking, listed[0], related, reached)
+        return _Ranked(snapshot, ranking, listed, reached, supported, related, connection)
 
-        caveats = list(self._caveats)
+    def _finding(self, request: RankRequest, ranked: _Ranked, caveats: list[str]) -> Finding:
+        snapshot, ranking, listed, reached, supported, related, connection = ranked
+        told = tell(snapshot, ranking, listed)
+        candidates = candidates_of(snapshot, ranking, told)
         lag_s = math.inf if self._clock.now is None else request.now - self._clock.now
         lagging = lag_s > max(_LAG_S, _LAG_STEPS * ranking.step_s)
         if lagging and lag_s < math.inf and ranking.step_s > 0.0:
             caveats.insert(0, f"the newest samples are {format_duration(lag_s)} old")
         # With no samples at all, a lead from conditions or logs has nothing to wait for.
         waiting = lagging and (lag_s < math.inf or ranking.status == "no_data")
-        onset, is_summed = snapshot.request.now + ranking.onset, ranking.probability is not None
+        now, is_summed = snapshot.request.now, ranking.probability is not None
+        onset = None if math.isnan(ranking.onset) else round(float(now + ranking.onset), 3)
         return Finding(
             now=request.now,
             status=ranking.status,
-            onset=None if math.isnan(onset) else round(float(onset), 3),
+            onset=onset,
             step_s=ranking.step_s,
             candidates=candidates,
             supported=supported,
@@ -161,7 +201,18 @@ class Analysis:
             coverage=_coverage(snapshot, reached) if is_summed else None,
             others=told.others,
             also_moved=told.also_moved,
+            moved=moved_in([*told.in_lead, *told.others], onset) if is_summed else [],
         )
+
+
+def _on_paths(ranked: _Ranked) -> Ranking:
+    """The ranking of the symptoms and what they depend on."""
+    eligible = ranked.ranking.eligible & ranked.reached
+    ranking = ranked.ranking._replace(eligible=eligible)
+    moved = ranking.ledger.facts.entity[_moved(ranking)]
+    if ranking.confidence[eligible].any() or eligible[moved].any():
+        return ranking
+    return ranking._replace(status="no_anomaly", onset=math.nan)
 
 
 def _unexplained(candidates: list[Candidate]) -> float:

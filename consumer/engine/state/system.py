@@ -336,11 +336,11 @@ class System:
     def aimed(self, snapshot: Snapshot, request: RankRequest) -> Snapshot:
         """The snapshot with this request's symptoms, family and start, and today's alerts."""
         index, now = snapshot.places, snapshot.request.now
-        alerts = [
+        alerts = sorted(
             alert
-            for alert in self.firing.values()
+            for alert in set(self.firing.values())  # those of a service's pods are one fact
             if alert.service in index and request.began - _ALERTS_BEFORE_S <= alert.began <= now
-        ]
+        )
         inputs = snapshot.inputs._replace(
             symptoms=ints(sorted(index[name] for name in request.symptoms)),
             family=request.family,
