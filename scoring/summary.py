@@ -13,7 +13,7 @@ from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.parameters.roles import EXPLAINS, NOTABLE
 from blamerank.scoring.propagate.paths import flood
 from blamerank.scoring.propagate.scene import Scene
-from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES, UNAVAILABLE
+from blamerank.scoring.signals import DROP, FAILING, SERIES_ROLES
 
 # The discounts that doubt whether a fact shows a fault at all, and not just whose fault it is.
 _DOUBTS = [
@@ -70,11 +70,8 @@ def summary_of(ledger: Ledger, scene: Scene, p: Parameters) -> Summary:
     if math.isnan(onset) and (moved or faulty):
         onset = min(float(scene.onsets[first]), 0.0)
     outside = bool(moved) and _traffic_fell_outside(ledger, scene, first)
-    # With no alerting service, busy resources are no fault until some request suffers.
-    lasts = facts.end >= scene.inputs.began - p.timing.skew_s - seen.step_s
-    harm = facts.believed * lasts * ((facts.role <= FAILING) | (facts.role == UNAVAILABLE))
-    is_felt = len(scene.inputs.symptoms) > 0 or harm.max() >= p.propagation.harmful
-    is_felt = is_felt or bool(seen.exhausted.any() or seen.lagging.any())
+    # With no alerting service, what moved is no fault unless somebody suffers now.
+    is_felt = len(scene.inputs.symptoms) > 0 or seen.harms_now
     most, supported = 1.0, _supported_edges(scene, p)
     if outside or not ((moved and is_felt) or faulty):
         most = p.calibration.medium

@@ -23,6 +23,7 @@ from blamerank.scoring.facts import FactKind
 _ORDER = {kind: position for position, kind in enumerate(KINDS)}
 USUAL = "a usual request"
 _EXAMPLES = 3
+_MINOR = 0.25
 _QUOTE_CHARS = 120
 # With a port, and not a time of day or a line of a source file.
 _ADDRESS = re.compile(
@@ -140,6 +141,10 @@ def telling(case: Case) -> list[Fact]:
         if fact["kind"] not in turn and (topic := _topic(fact)) not in told:
             turn[fact["kind"]] = fact
             told.add(topic)
+    # A condition that adds little, such as one restart a while ago, does not say what broke.
+    added = {kind: fact["added"].get(case.name, 0.0) for kind, fact in firsts.items()}
+    if "condition" in added and added["condition"] < _MINOR * added.get("shift", 0.0):
+        firsts["condition"] = firsts.pop("condition")
     return [*firsts.values(), *seconds.values()]
 
 

@@ -56,10 +56,9 @@ class Measurement(NamedTuple):
     earlier: Facts | None  # the shifts of faults that are over
     hungry: Floats  # per service, from 0 to 1: a resource of it alone grew severalfold
     exhausted: Flags  # per service: a resource of it has reached its limit
-    has_room: (
-        Flags  # per service: its CPU is known to be far from its limit, and nothing else is short
-    )
+    has_room: Flags  # per service: its CPU is far from a known limit, and nothing else is short
     lagging: Flags  # per service: its backlog grew
+    harms_now: bool  # in the newest samples, requests suffer or something is down or has run out
     rows: Ints  # per series: its service's row, or its edge's if it was measured on one
     rate: Floats  # per row: mean calls a second, or NaN
     silent: Floats  # per service: when all its own series stopped, or infinity
@@ -75,7 +74,7 @@ def scan(inputs: RankerInput, p: Parameters) -> Scan:
     began = float(_search_time(inputs.began, presence))
     alert = AlertTime(began, presence.step_s, timing.alert_wait_s, timing.skew_s)
     found, levels = detect(inputs.series, alert, p)
-    if (present := present_of(inputs.series, levels, found.noise, alert, p.detection)) is None:
+    if (present := present_of(inputs.series, levels, found.noise, alert, p)) is None:
         return Scan(presence, alert, inputs.series, found, levels, None)
     noise = belief(found.surprise, p.detection)
     is_past = present.was_cut & (found.end <= present.began + alert.step_s)
@@ -172,12 +171,15 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
             kept[i] = 1.0
         few_calls[i] = support(calls[i], span_s, p)
         strength[i] = size_of * few_calls[i]
+    is_clear = strength >= p.propagation.certain
+    harms = (of_requests | (roles == UNAVAILABLE)) & (strength >= p.propagation.harmful)
+    harms = (harms & (series.kind != RESTARTS)) | (is_clear & (full | (series.kind == LAG)))
+    harms_now = (harms & (found.end >= presence.last - step_s)).any() or is_silent.any()
     # A shift that lasts to the newest samples has no end.
     found.end[found.end + found.pause_s >= presence.last - step_s] = np.inf
 
     if math.isnan(onset) and silent.min(initial=np.inf) < np.inf:
         onset = float(silent.min())
-    is_clear = strength >= p.propagation.certain
     return Measurement(
         shifts=Shifts(strength, found.before, found.after, found.onset),
         found=found,
@@ -187,6 +189,7 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
         exhausted=any_by(series.service, full & is_clear, size),
         has_room=_has_room(inputs, is_clear),
         lagging=any_by(series.service, (series.kind == LAG) & is_clear, size),
+        harms_now=bool(harms_now),
         rows=rows,
         rate=rate,
         silent=silent,

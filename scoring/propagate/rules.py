@@ -130,8 +130,10 @@ def blame_faulty_dependencies(ledger: Ledger, scene: Scene, p: Parameters) -> No
         power *= ~scene.signs.cluster.is_node
         dependencies = _with_shared_cause(dependencies, crashed, power, p)
     # Even a faint sign is clear, if it is on the one thing that several troubled services share.
+    # That takes knowing that they share it.
     users = dependencies.count_users(scene.troubled | crashed)
-    power = np.where((users >= 2) & (power > 0.0), users * np.maximum(power, rules.clear), power)
+    least = rules.clear * (scene.store_trouble == 0.0)
+    power = np.where((users >= 2) & (power > 0.0), users * np.maximum(power, least), power)
     below, cause = dependencies.strongest_below(power)
     has_own_fault = (1.0 - p.weights[:, EXPLICABLE]) @ held >= rules.clear
     share = rules.handed * ramp(below, rules.weak, rules.convincing)

@@ -8,9 +8,11 @@ from blamerank.consumer.engine.incidents.alerts import rule_of, series_of
 from blamerank.consumer.engine.incidents.incident import LONGEST_SILENCE_S, SILENCE_S, Incident
 from blamerank.consumer.engine.leads.findings import Finding
 from blamerank.consumer.engine.state import rings
+from blamerank.consumer.engine.state.claims import is_probe
 from blamerank.consumer.engine.state.windows import SeriesKey, Windows
 from blamerank.consumer.events import Alert
 from blamerank.consumer.leads import REPORTING, Candidate
+from blamerank.consumer.render.wording import topic_of
 from blamerank.scoring.signals import NO_KIND, family_of
 
 _REUSE_S = 15.0  # how old a ranking may be and still answer another alert
@@ -85,7 +87,7 @@ def _is_alike(alert: Alert, incident: Incident) -> bool:
     """For an alert that the graph cannot place: whether it is of the incident's kind."""
     if alert.service in incident.symptoms or _has_name(incident, alert.name):
         return True
-    return family_of(alert.kpi) != NO_KIND
+    return family_of(alert.kpi) != NO_KIND or is_probe(alert)
 
 
 def _has_name(incident: Incident, name: str) -> bool:
@@ -98,6 +100,9 @@ def flapping(
     """The first incident whose own alert this is, firing again for the same fault."""
     rule = rule_of(alert)
     own = [incident for incident in incidents if rule in incident.rules][:_MAX_FLAPS_TRIED]
+    # Once the alert has been about another fault, readers have moved on from an earlier one.
+    latest = max((incident.opened for incident in own), default=0.0)
+    own = [i for i in own if i.closed is None or i.closed >= latest]
     return next((i for i in own if _is_flap(alert, found, i, windows)), None)
 
 
@@ -156,12 +161,24 @@ def is_restart(alert: Alert, found: Finding, incident: Incident, windows: Window
 def _shows_another_fault(found: Finding, incident: Incident, pause_s: float) -> bool:
     """Whether `found`, made `pause_s` after the incident was last heard of, has a new cause."""
     known, theirs = incident.finding, found.top
-    if theirs is None or known.top is None or theirs["service"] in incident.announced:
+    if theirs is None or known.top is None:
+        return False
+    is_afresh = incident.close_reason == "resolved" and (found.onset or 0.0) > incident.last_alert
+    if is_afresh and theirs["confidence"] != "low" and not _shows_again(known.top, found):
+        return True
+    if theirs["service"] in incident.announced:
         return False
     if pause_s > _BRIEF_S:
         return theirs["confidence"] != "low" or known.top["confidence"] == "low"
     # A fault that comes and goes leaves its victims, or mere noise, first between its pulses.
     return theirs["confidence"] != "low" and theirs["service"] not in known.related
+
+
+def _shows_again(suspect: Candidate, found: Finding) -> bool:
+    """Whether the sign that told most against it, if it had one, is still in `found`."""
+    name, before = suspect["service"], [topic_of(shift) for shift in suspect["evidence"][:1]]
+    signs = (it for it in found.facts or () if it["entity"] == name and name in it["added"])
+    return not before or any("shift" in it and topic_of(it["shift"]) in before for it in signs)
 
 
 def _is_faulty(

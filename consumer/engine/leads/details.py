@@ -18,6 +18,7 @@ from blamerank.scoring.facts import NONE, FactKind, Facts
 from blamerank.scoring.signals import ERRORS, LIMIT_SUFFIX, RATE, SIGNALS
 
 _TRACE_ID = re.compile("[0-9a-f]{32}")
+_CALM_SAMPLES = 3
 _MAX_SHIFTS = 3  # of one instance
 _MAX_NAMED_PODS = 50  # of one condition
 
@@ -112,7 +113,10 @@ class Details:
         return instance
 
     def _shift_of_part(self, row: int) -> Evidence:
-        """Its onset is the split that best divides its values at the midpoint of the shift."""
+        """Its onset is the split that best divides its values at the midpoint of the shift.
+
+        What lies before a calm stretch is an earlier fault.
+        """
         facts = self._facts
         parts, before, after = (
             self._cluster.parts[facts.part[row]],
@@ -122,6 +126,9 @@ class Details:
         owner, name, kpi = parts.series_key(facts.source[row])
         times, values = parts.store.samples(owner, name, kpi, self._now)
         votes = np.where((values - (before + after) / 2.0) * (after - before) > 0.0, 1.0, -0.5)
+        calm = np.convolve(votes < 0.0, np.ones(_CALM_SAMPLES))[: len(votes)] == _CALM_SAMPLES
+        before_last = np.cumsum(votes[::-1] > 0.0)[::-1] > 0
+        votes[: np.flatnonzero(calm & before_last).max(initial=0)] = -1.0
         first = len(votes) - 1 - int(np.argmax(np.cumsum(votes[::-1])))
         shift = self._evidence(kpi, before, after, float(times[first]))
         if query := parts.store.workloads[owner].queries.get(kpi):

@@ -7,9 +7,10 @@ from blamerank.consumer.events import Alert
 from blamerank.scoring.signals import AVAILABILITY, CPU, LAG, MEMORY, NO_KIND, family_of
 
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
+_PROBES = "probe blackbox site website endpoint url external synthetic"
 # The first row with a word of the name counts. A probe that fails says only that users suffer.
 _KINDS = (
-    (NO_KIND, "probe blackbox site website endpoint url external synthetic scale scaled slow"),
+    (NO_KIND, f"{_PROBES} scale scaled slow"),
     (AVAILABILITY, "down dead missing absent unreachable crash crashing crashloop crashlooping"),
     (MEMORY, "memory oom heap"),
     (CPU, "cpu throttling throttled"),
@@ -21,6 +22,11 @@ _KINDS = (
 def words_of(text: str) -> tuple[str, ...]:
     """`TLSCertExpiry` and `tls_cert_expiry` have the same three."""
     return tuple(word.lower() for word in _WORD.findall(text))
+
+
+def is_probe(alert: Alert) -> bool:
+    """Whether it watches the system from outside, where any fault within can show."""
+    return not set(_PROBES.split()).isdisjoint(words_of(alert.name))
 
 
 def kind_named_by(alert: Alert) -> int:

@@ -70,7 +70,9 @@ class Pace:
         return self.waited_for and now - self.advanced_at <= 2 * (self.interval_s or 60.0) + 15.0
 
     def window_s(self, config: PrometheusConfig) -> int:
-        least = config.rate_window_s or min(60, 4 * config.step_s)
+        """A fault shows for this long after its end, so frequent scrapes get a short window."""
+        enough = max(2 * config.step_s, math.ceil(4 * (self.interval_s or 60.0)))
+        least = config.rate_window_s or min(60, 4 * config.step_s, enough)
         return max(least, math.ceil(_WINDOW_INTERVALS * (self.interval_s or 0.0)))
 
 
