@@ -22,7 +22,7 @@ ALERTS = [event for event in EVENTS if isinstance(event, Alert) and event.status
 # Where the bug is, its stage, and whether it shows in leads.
 BUGS = [
     (System, "snapshot", "detecting", True),
-    (findings.Analysis, "_rank", "ranking", True),
+    (findings.Analysis, "_ranked", "ranking", True),
     (findings, "candidates_of", "ranking", True),
     (IncidentTracker, "_place", "grouping", True),
     (announcing, "with_routes", "rendering", True),
@@ -77,7 +77,7 @@ def test_every_alert_gets_its_lead_whichever_stage_fails(
 
 def test_a_ranking_that_failed_is_made_up_for_and_a_later_failure_takes_nothing_back(inject):
     tries = iter([True, False])
-    inject(findings.Analysis, "_rank", lambda: next(tries, True))
+    inject(findings.Analysis, "_finding", lambda: next(tries, True))
     events = troubled_day(faults=1)
     failed, revised = leads_of(events)
     assert "failure" in failed and "failure" not in revised

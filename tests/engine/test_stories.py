@@ -420,3 +420,56 @@ def test_real_faults_ten_minutes_apart_stay_apart(shared, suite):
 )
 def test_a_service_named_like_a_matter_of_upkeep_is_none(name, service, topic):
     assert topic_of(Alert(0.0, "a", name, service)) == topic
+
+
+def in_quick_succession(seed, *faults):
+    """Each lasts 75 s and the next comes 75 s later. The same alert fires and resolves for each."""
+    world = World(CALLS, seed, duration_s=2100)
+    for n, (effect, cause, size) in enumerate(faults):
+        at = 1500 + 150 * n
+        world.inject(effect, cause, size, at, at + 75)
+        fire(world, at + 60, at + 60), fire(world, at + 105, at + 60, "resolved")
+    return [first(lead) for lead in play(world)[0] if lead["news"]]
+
+
+@seeds
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [("errors", "payment", 0.8), ("errors", "frontend", 0.3)],  # a victim, then the cause
+        [("errors", "payment", 0.8), ("delay", "payment", 2.0)],
+        [("errors", "payment", 0.8), ("delay", "catalog-db", 1.0), ("errors", "payment", 0.8)],
+    ],
+)
+def test_each_fault_in_quick_succession_is_news_with_its_own_cause(seed, faults):
+    assert in_quick_succession(seed, *faults) == [cause for _, cause, _ in faults]
+
+
+@seeds
+def test_a_probe_that_fails_beside_a_service_joins_its_incident(seed):
+    world = outage(seed)
+    world.alert("shop.example.com", 1625, "probe", name="ProbeFailed")
+    leads = play(world)[0]
+    assert (len(leads), incidents_in(leads)) == (2, 1)
+
+
+def test_a_storm_gets_the_same_leads_whether_or_not_its_rankings_are_remembered():
+    world = outage(0, duration_s=1620)
+    for n in range(60):
+        world.alert(world.services[n % 6], 1621, f"a{n}", name=f"Slow{n // 30}")
+    events, engine, forgetful = world.events(), Engine(), []
+    for event in events:
+        forgetful += leads_of([event], engine)
+        engine.live.analyses.release()
+    assert forgetful == leads_of(events)
+
+
+def test_an_alerting_service_without_data_is_never_told_that_nothing_moved():
+    def prompt(service):
+        world = World(CALLS, noise=0.0, duration_s=900)
+        world.alert(service, 900)
+        return play(world)[0][0]["prompt"]
+
+    assert "The alerting service is not measured" not in prompt("frontend")
+    assert "The alerting service is not measured" in prompt("ghost")
+    assert "Nothing moved" not in prompt("ghost")

@@ -1,12 +1,15 @@
 """A suspect must account for the present harm: in time, in kind and in size."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 
+from blamerank.scoring.detect.episodes import find_excursions
 from blamerank.scoring.facts import REASONS
 from blamerank.scoring.ranker import Alerts
-from blamerank.scoring.signals import CPU, GENERIC, LATENCY, kind_of
-from tests.scoring.systems import inputs_of, ints, ranked, step
+from blamerank.scoring.signals import CPU, DIRECTION, FLOOR, GENERIC, LATENCY, kind_of
+from tests.scoring.systems import inputs_of, ints, ranked, series_of, step
 
 FORK = [(0, 1), (0, 2)]
 
@@ -42,6 +45,13 @@ class TestInTime:
         assert found.score[1] < 0.01
         assert set(found.ledger.kept[REASONS.index("over"), facts.entity == 1]) == {0}
         assert set(facts.end[facts.entity == 1]) == {-180}
+
+    def test_with_no_alert_a_fault_that_has_ended_is_never_above_low(self):
+        def confidence(span):
+            windows = [*failing(0, span), *failing(1, span), *failing(2)]
+            return ranked(inputs_of(3, FORK, windows, symptoms=[])).confidence[1]
+
+        assert [confidence((52, 60)), confidence((49, 57))] == [2, 0]
 
     def test_pulses_of_the_same_series_are_one_fault(self):
         windows = [*failing(0, self.EARLIER, self.NOW), *failing(1, self.EARLIER, self.NOW)]
@@ -128,3 +138,22 @@ def test_a_store_that_nothing_is_known_to_call_explains_those_that_nothing_else_
     windows = [(n, "error_ratio", step(0, 0.5)) for n in (0, 1)]
     inputs = inputs_of(3, [(0, 1)], [*windows, (2, "queue_lag", step(10, 9000))])
     assert [first(ranked(inputs._replace(stores=ints(s)))) for s in ([], [2])] == [1, 2]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_kernel_finds_the_excursions_that_plain_code_does(seed):
+    rng = np.random.default_rng(seed)
+    kpis = ["latency_p50", "call_rate", "up"]
+    rows = [rng.normal(0, 0.2, 40) + np.repeat(rng.choice([0, 0, 4, -4], 10), 4) for _ in kpis]
+    series = series_of([(0, kpi, row) for kpi, row in zip(kpis, rows, strict=True)])
+    expected = []
+    for i, (row, kind) in enumerate(zip(rows, series.kind, strict=True)):
+        way, spread = DIRECTION[kind], np.hypot(np.median(np.abs(np.diff(row))), FLOOR[kind])
+        off = (row - np.quantile(row, 0.5 - 0.25 * way)) / spread
+        off = off * way if way else np.abs(off)
+        for is_off, run in groupby(range(40), (off > 2).__getitem__):
+            if is_off and (off[run := list(run)] > 5).sum() >= 2:
+                expected.append([i, 40 * i + run[0], 40 * i + run[-1]])
+    table, scratch = np.empty((99, 3), np.int64), np.empty(80)
+    count = find_excursions(series, series.values, np.zeros(3), FLOOR, 5.0, 2, 2.0, scratch, table)
+    assert table[:count].tolist() == expected != []

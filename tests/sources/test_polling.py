@@ -11,7 +11,9 @@ from blamerank.consumer.cli.checks import run_checks
 from blamerank.consumer.errors import SourceError
 from blamerank.consumer.events import Sample, SourceStatus
 from blamerank.consumer.settings import Settings
+from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics import api
+from blamerank.consumer.sources.metrics.timing import Pace
 from blamerank.consumer.sources.polling import BACKFILLING, keep_polling
 from tests.sources.tsdb import Prometheus, Written, at, hours_ago, meddling, poll, source_for
 
@@ -62,6 +64,12 @@ def rates(events, service):
 def test_metrics_written_once_a_minute_give_a_rate_at_every_step(url, settings):
     found = rates(poll(url, SLOW, backfill_s=600, **settings).events, "cart")
     assert list(found.values()) == pytest.approx([10] * 41)
+
+
+@pytest.mark.parametrize(("interval_s", "window_s"), [(None, 60), (5, 30), (15, 60), (60, 150)])
+def test_the_rate_window_is_as_short_as_the_scrapes_allow(interval_s, window_s):
+    pace, config = Pace("", "", interval_s=interval_s), PrometheusConfig(url="http://127.0.0.1")
+    assert pace.window_s(config) == window_s
 
 
 def test_connection_types_are_added_before_dividing(url):

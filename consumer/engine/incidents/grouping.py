@@ -22,6 +22,7 @@ _BRIEF_S = 180.0  # too short a pause for one fault to end and another to raise 
 _FLAP_S = 900.0  # the longest pause of a flapping alert, unless its fault is seen to last
 _LASTED = 0.85  # the share of samples at the faulty level, in a fault that never went away
 _NOW_S, _MOSTLY = 60.0, 0.5  # a fault is back if it shows in half of the last minute
+_FAINT = 0.02  # of a score: a sign that adds less is noise
 _MAX_FLAPS_TRIED = 5
 
 
@@ -177,7 +178,8 @@ def _shows_another_fault(found: Finding, incident: Incident, pause_s: float) -> 
 def _shows_again(suspect: Candidate, found: Finding) -> bool:
     """Whether the sign that told most against it, if it had one, is still in `found`."""
     name, before = suspect["service"], [topic_of(shift) for shift in suspect["evidence"][:1]]
-    signs = (it for it in found.facts or () if it["entity"] == name and name in it["added"])
+    own = (fact for fact in found.facts or () if fact["entity"] == name)
+    signs = (fact for fact in own if fact["added"].get(name, 0.0) >= _FAINT)
     return not before or any("shift" in it and topic_of(it["shift"]) in before for it in signs)
 
 
