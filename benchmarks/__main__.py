@@ -25,9 +25,7 @@ if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(NAMES)}")
 ensure_compiled("default")
 ensure_compiled("paper")
-print(
-    f"Python {platform.python_version()} on {platform.machine()}. All data but the lab's is simulated."
-)
+print(f"Python {platform.python_version()} on {platform.machine()}.")
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}", flush=True)
     import_module(f"benchmarks.{name}").main()

@@ -111,7 +111,8 @@ def _is_tied(ledger: Ledger, scene: Scene, first: int, supported: Flags, p: Para
         | ~scene.watched[graph.callees]
         | (~scene.watched[graph.callers] & scene.affected[graph.callees])
     )
-    flood(np.concatenate(ends), np.concatenate(ends[::-1]), np.tile(passes, 2) * 1.0, reached)
+    both_ways = np.concatenate([passes, passes], dtype=np.float64)
+    flood(np.concatenate(ends), np.concatenate(ends[::-1]), both_ways, reached)
     return bool(reached[first])
 
 

@@ -137,4 +137,4 @@ def _frequency(baseline: Floats, bar: float, over_peak: float, p: Detection) -> 
     """
     hits = _visits(baseline, bar, math.inf, p)[0]
     seen = (hits + 1.0) / (len(baseline) + 2.0)
-    return seen / min(max(over_peak, 1.0), 1e9) ** p.tail_index
+    return seen / math.pow(min(max(over_peak, 1.0), 1e9), p.tail_index)

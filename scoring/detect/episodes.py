@@ -121,7 +121,7 @@ def present_of(
     now, then = np.zeros((2, len(series.kind)), np.bool_)
     now[of[(start >= began - span_s) & (kind != RATE)]] = True
     then[of[past & (end >= began - p.pause_s - alert.step_s) & (kind != RATE)]] = True
-    is_alike = np.count_nonzero(now & then) >= p.alike * np.count_nonzero(now | then)
+    is_alike = bool(np.count_nonzero(now & then) >= p.alike * np.count_nonzero(now | then))
     # The same callers fail whatever is wrong below them, so what is down must match as well.
     is_alike = is_alike and not ((now != then) & (ROLE[series.kind] == UNAVAILABLE)).any()
     past &= ~(now[of] & is_alike)

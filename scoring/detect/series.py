@@ -152,7 +152,7 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
         "like_peers": like_peers,
         "has_room": room,
         "untimely": timely * found.lasting,
-        "over": 1.0 * goes_on,
+        "over": goes_on.astype(np.float64),
     }
 
     ended = stopped(presence, anchor, timing) & (not inputs.is_partial)

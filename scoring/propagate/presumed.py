@@ -16,7 +16,7 @@ def store_trouble(inputs: RankerInput, shown: Floats, p: Parameters) -> Floats:
     That is a datastore or a queue, or any service that is down. It takes more evidence than for a
     known dependency, since a harmless batch job shows in a datastore too.
     """
-    trouble = shown[UNAVAILABLE].copy()
+    trouble: Floats = shown[UNAVAILABLE].copy()
     trouble[inputs.graph.callees] = trouble[inputs.graph.callers] = 0.0
     if inputs.cluster is not None:
         trouble[inputs.cluster.is_node] = 0.0

@@ -18,10 +18,11 @@ _MAX_EARLIER = 20  # verdicts of one incident
 _SKEW_S = 86400.0
 
 Signature = frozenset[tuple[str, int]]  # the services and KPI kinds that moved
+_Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
-def remember(store: dict[str, _Value], key: str, value: _Value, limit: int) -> None:
+def remember(store: dict[_Key, _Value], key: _Key, value: _Value, limit: int) -> None:
     """Store as the newest entry, and forget the oldest past the limit."""
     store.pop(key, None)
     store[key] = value

@@ -205,7 +205,7 @@ class Step:
         return readings
 
     def _trace_of(self, span: int) -> str:
-        return self._rows[span].tobytes()[:16].hex()
+        return bytes(self._rows[span].tobytes()[:16]).hex()
 
 
 def _times(kpi: str, groups: Groups, seconds: Floats) -> _Columns:
