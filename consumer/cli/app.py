@@ -7,7 +7,6 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from redis.exceptions import RedisClusterException, RedisError
 from typer.core import TyperGroup
 
 from blamerank.consumer.errors import BlamerankError
@@ -75,10 +74,15 @@ def main() -> None:
     except BrokenPipeError:
         # The reader (`head`, say) has left; keep the interpreter from flushing to it at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (RedisError, RedisClusterException) as error:
-        sys.exit(f"blamerank: Redis: {flatten(str(error), 2000)}")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(f"blamerank: {flatten(where + (error.strerror or str(error)), 2000)}")
     except BlamerankError as error:
         sys.exit(f"blamerank: {flatten(str(error), 2000)}")
+    except Exception as error:
+        # Imported late: it is slow to load, and many commands have no use for it.
+        from redis.exceptions import RedisClusterException, RedisError
+
+        if not isinstance(error, RedisError | RedisClusterException):
+            raise
+        sys.exit(f"blamerank: Redis: {flatten(str(error), 2000)}")
