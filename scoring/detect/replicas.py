@@ -79,6 +79,10 @@ def compare_replicas(
     spreads = np.where(rose, np.nan_to_num(np.minimum(apart, moved) / noise), 0.0)
     # Pods that all got much worse suffer alike, though never exactly so.
     alone = apart >= 0.5 * moved
+    # Pods are scraped at different moments, so a fault of all can show in one a sample earlier.
+    newest = _level(series.recent[rows, -1], kind[rows]) - _level(before[rows], kind[rows])
+    least = quantile_by(group[rows], np.fmax(newest, moved[rows]), groups, 0.0)[group[rows]]
+    alone[rows] &= least <= 0.5 * moved[rows]
     worse = spreads >= parameters.hint
     standout = _evidence(spreads * alone, parameters)
     before, after = (np.where(lacks, 1.0 - values, values) for values in (before, after))

@@ -80,6 +80,11 @@ def test_every_deploy_is_seen_with_no_webhook_and_a_restart_is_no_deploy(events)
     }
 
 
+def test_the_cause_of_each_fault_comes_first():
+    need("prometheus")
+    assert "came first in 3 of 3" in run_testbed("score", CAPTURE).stdout
+
+
 def test_a_folder_that_is_no_whole_run_is_refused_with_the_cause(tmp_path):
     need("prometheus")
     assert "is not a saved run" in run_testbed("score", tmp_path).stderr

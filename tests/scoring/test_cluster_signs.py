@@ -291,6 +291,11 @@ class TestReplicas:
         rows = [errors(1, (0, 0, 0, 8, 8)), errors(2, (8, 0, 8, 8, 0)), errors(3, (0, 0, 0, 0, 50))]
         assert compare(errors(0, 0), *rows).standout == approx([0, 5, 5, 0])
 
+    def test_a_pod_that_only_showed_a_common_fault_a_sample_earlier_does_not_stand_out(self):
+        early = errors(1, (0, 0, 0, 8, 28))
+        assert not compare(errors(0, (0, 0, 0, 0, 29)), early).standout.any()
+        assert compare(errors(0, (0, 0, 0, 0, 2)), early).standout == approx([0, 5])
+
     def test_a_noisy_baseline_raises_the_bar(self):
         calm, spiky = np.full(7, 0.1), np.array([0.1] * 5 + [0.5, 0.1])
         assert compare(series(0, calm, 0.1), series(1, calm, 0.4)).standout[1] > 0
