@@ -21,7 +21,7 @@ _SERVICES, _DEPTH, _TRACES_PER_S = 20, 5, 100  # ten spans a trace
 _SECONDS, _ROUNDS = 90, 3
 
 
-def requests(seconds: int) -> Iterator[bytes]:
+def requests(seconds: int, since: float = START) -> Iterator[bytes]:
     """A request a second, with the attributes that the stock instrumentation sets."""
     rng = random.Random(0)
     for second in range(seconds):
@@ -33,7 +33,7 @@ def requests(seconds: int) -> Iterator[bytes]:
             scopes.append(resource.scope_spans.add())
         for _ in range(_TRACES_PER_S):
             trace, parent, first = rng.randbytes(16), b"", rng.randrange(_SERVICES - _DEPTH)
-            start, duration = int((START + second + rng.random()) * NS), rng.randrange(10**7, 10**8)
+            start, duration = int((since + second + rng.random()) * NS), rng.randrange(10**7, 10**8)
             for depth in range(2 * _DEPTH):
                 service, item, route = first + depth // 2, rng.randrange(10**5), rng.randrange(5)
                 span = scopes[service].spans.add(

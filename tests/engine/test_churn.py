@@ -7,51 +7,22 @@ from msgspec.structs import replace
 
 from blamerank.consumer.engine import checkpoint
 from blamerank.consumer.engine.engine import Engine
-from blamerank.consumer.engine.limits import MAX_DEPARTED, MAX_SERVICES, Refusal
+from blamerank.consumer.engine.limits import MAX_DEPARTED, MAX_SERVICES
 from blamerank.consumer.engine.state import logs
 from blamerank.consumer.events import Alert, Condition, Edge, Log, Sample
-from blamerank.consumer.simulation.shop import leaking_deploy
+from tests.engine.churn import START, assert_ranks_as_a_fresh_engine, churn, sizes, wear
 from tests.helpers import first, leads_of
 
-FAULT = leaking_deploy().events()
-START = min(event.ts for event in FAULT if isinstance(event, Sample))
 CHRONIC = "the price cache is cold, so prices are read again"
-ERRORS = ["no space left", "the lock is held by another run", "cannot parse the input file given"]
-
-
-def churn(start, end, per_hour=500):
-    """Jobs that each have a pod, a few series, an edge, a condition and three kinds of error."""
-    for n in range(round((end - start) * per_hour / 3600)):
-        ts = start + n * 3600 / per_hour
-        job = f"job-{ts:.0f}"
-        yield Sample(ts, job, {"cpu": 0.1, "memory": 1e8}, instance=f"{job}-pod", node="ci")
-        yield Edge(ts, job, "registry", kpis={"call_rate": 1.0})
-        yield Condition(ts, job, "Completed", f"{job}-pod")
-        yield from (Log(ts, job, error, "error", count=3) for error in ERRORS)
-
-
-def sizes(engine):
-    system = engine.system
-    stores = system.cluster.names, system.windows.rows, system.topology
-    return [*map(len, stores), len(checkpoint.dump(engine)) // 1000]
 
 
 @pytest.mark.parametrize("hours", [12, pytest.param(56, marks=pytest.mark.extended)])
 def test_after_days_of_short_jobs_a_fault_is_ranked_as_by_a_fresh_engine(hours):
-    engine, seen, end = Engine(), [], START - 3600
-    for hour in range(hours, 0, -1):
-        events = churn(end - hour * 3600, end - (hour - 1) * 3600)
-        assert not [output for event in events for output in engine.apply(event)]
-        if hour in (hours // 2, 1):
-            seen.append(sizes(engine))
+    engine = Engine()
+    seen = [sizes(engine) for hour in wear(engine, hours) if hour in (hours // 2, hours)]
     assert seen[1][:3] == seen[0][:3] and seen[1][0] < MAX_DEPARTED + 1100
     assert hours < 56 or seen[1][3] < 1.02 * seen[0][3]  # the remnants of templates fill last
-    engine = checkpoint.load(checkpoint.dump(engine))
-    outputs = [output for event in FAULT for output in engine.apply(event)]
-    assert not any(isinstance(output, Refusal) for output in outputs)
-    [worn], [fresh] = outputs[0]["candidates"][:1], leads_of(FAULT)[0]["candidates"][:1]
-    assert (worn["service"], worn["confidence"]) == (fresh["service"], fresh["confidence"])
-    assert worn["score"] == pytest.approx(fresh["score"], rel=0.05)
+    assert_ranks_as_a_fresh_engine(engine)
 
 
 def test_a_service_that_is_down_is_kept_while_it_is_called():

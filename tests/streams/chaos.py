@@ -3,23 +3,41 @@
 The long form: python -m tests.streams.chaos
 """
 
+import heapq
 import random
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import orjson
 import redis
+from msgspec.structs import replace
 
 from benchmarks.harness import on_pods
-from blamerank.consumer.events import dump_events
+from blamerank.consumer.events import Alert, dump_events
 from blamerank.consumer.simulation.shop import CALLS
 from blamerank.consumer.simulation.world import START, World
 from tests.helpers import dead, drained, lead_bytes
 from tests.receiver import Receiver
 from tests.servers import RedisServer, Worker, wait_for
+from tests.traces import spans
 
 PREFIX = "chaos"
+TRACED_FAULTS = ("route", "lock", "partner", "killed")
+
+
+@cache
+def traced(fault):
+    """Seven minutes of a second system, as the fold gives them from its spans, and an alert."""
+    shop = [it._replace(service=f"traced-{it.service}") for it in spans.shop(fault)]
+    return [*spans.folded(shop, 420), Alert(spans.T0 + 421.0, "", "Degraded", "traced-web")]
+
+
+def traced_from(start, fault):
+    for event in traced(TRACED_FAULTS[fault % len(TRACED_FAULTS)]):
+        event = replace(event, ts=event.ts - spans.T0 + start)
+        yield replace(event, id=f"t{fault}") if isinstance(event, Alert) else event
 
 
 def troubled_cluster(faults, alerts_each, seed):
@@ -33,7 +51,8 @@ def troubled_cluster(faults, alerts_each, seed):
         for n in range(alerts_each):
             world.alert("frontend", 420 + 5 * n, f"a{fault}-{n}")
             world.alert("frontend", 585, f"a{fault}-{n}", status="resolved")
-        yield from on_pods(world, {cause: world.start + 360})
+        measured = on_pods(world, {cause: world.start + 360})
+        yield from heapq.merge(measured, traced_from(world.start, fault), key=lambda it: it.ts)
 
 
 def news_in(leads):

@@ -20,7 +20,7 @@ def test_kills_restarts_and_dropped_connections_change_no_byte(tmp_path):
     live, replayed, notified = chaos.run(tmp_path, kills=8, restarts=2, faults=6, alerts_each=10)
     assert live == replayed
     assert set(notified) == chaos.news_in(replayed)
-    for shown in (b'"NotReady"', b"i/o timeout"):
+    for shown in (b'"NotReady"', b"i/o timeout", b"SELECT * FROM words"):
         assert any(shown in lead for lead in live)
 
 

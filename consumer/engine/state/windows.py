@@ -132,7 +132,7 @@ class Windows:
     def _count_shares(self) -> None:
         self._shares = Shares()
         for key in self.rows:
-            self._shares.take(key.service, key.kpi)
+            self._shares.take(*key)
 
     def _place(self, service: str, caller: str, ts: float, kpis: Mapping[str, float]) -> list[int]:
         """The rows for these KPIs, with new ones as needed."""
@@ -140,7 +140,7 @@ class Windows:
         reasons = {}
         for key in keys:
             if key not in self.rows:
-                if reason := self._shares.why_not(service, key.kpi):
+                if reason := self._shares.why_not(*key):
                     reasons[key.kpi] = reason
                 else:
                     self._open_series(key)
@@ -162,7 +162,7 @@ class Windows:
         else:
             self.rows[key] = len(self.rows)
             self._rings = self._room.first(len(self.rows))
-        self._shares.take(key.service, key.kpi)
+        self._shares.take(*key)
         self.version += 1
 
     def _note_refusal(self, service: str, example: str, count: int, ts: float) -> None:
