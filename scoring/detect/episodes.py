@@ -18,6 +18,7 @@ from blamerank.scoring.ranker import Series
 from blamerank.scoring.signals import DIRECTION, FAILING, LAG, RATE, ROLE, UNAVAILABLE
 
 _LEAST_SAMPLES = 2  # of an excursion: one alone may be a glitch
+_LEAST_CALM = 3  # samples after one, for a recovery: fewer may be a pause, however long a step is
 _MAX_EXCURSIONS = 20_000
 
 
@@ -101,7 +102,8 @@ def present_of(
         given = series, levels, noise, parameters.floors, bar, least, p.slack, scratch, table
         of, first, last = table[: find_excursions(*given)].T
         end = series.times[last]
-        recovered = (last < series.starts[of + 1] - 1) & (end < alert.began - span_s)
+        calm_samples = series.starts[of + 1] - 1 - last
+        recovered = (calm_samples >= _LEAST_CALM) & (end < alert.began - span_s)
         return Excursions(of, first, last, series.times[first], end, recovered)
 
     of, _, _, start, end, recovered = far = excursions(p.far, _LEAST_SAMPLES)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from blamerank.consumer import recording
 from blamerank.consumer.engine.settings import EngineSettings
+from blamerank.consumer.evaluation.life import LIFE
 from blamerank.consumer.evaluation.report import evaluate
 from blamerank.consumer.evaluation.suites import find_suites
 from blamerank.consumer.events import Alert
@@ -36,13 +37,21 @@ def test_all_eight_suites_hold_under_perturbation_and_are_calibrated(shared):
     suites = [found["suites"][name] for name in METRIC_SUITES]
     assert sum(suite["ac1"] for suite in suites) / len(suites) >= 0.80
     assert all(suite["ac1"] >= suite["baselines"]["N-sigma"]["ac1"] for suite in suites)
-    assert found["mean"]["ac1"] >= 0.82
+    assert found["mean"]["ac1"] >= 0.83
     assert found["confidence"]["high"]["ac1"] >= 0.96
     assert found["confidence"]["high"]["incidents"] >= 0.5 * found["mean"]["incidents"]
     assert found["calibration"]["error"] <= 0.06
     assert found["perturbed"]["mean_difference"] >= -0.06
-    each = found["perturbed"]["each"]
-    assert min(each[name]["ac1"] for name in each if "edges" not in name) >= -0.12
+    costs = {name: -it["ac1"] for name, it in found["perturbed"]["each"].items()}
+    # These two take away information: most of a fault's samples, and how many calls there were.
+    most = {"an intermittent fault": 0.13, "unfamiliar KPI names": 0.11}
+    assert all(cost <= most.get(name, 0.08) for name, cost in costs.items() if "edges" not in name)
+    assert sum(costs[name] for name in LIFE) / len(LIFE) <= 0.04
+    high = found["perturbed"]["high"]
+    assert high["right"] >= 0.96 * high["leads"]
+    for shown in found["shown"], found["perturbed"]["shown"]:
+        assert shown["in_prompt"] >= 0.85 * shown["detected"]
+        assert shown["in_what_moved"] >= 0.95 * shown["detected"]
 
 
 @pytest.mark.extended
