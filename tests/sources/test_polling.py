@@ -5,6 +5,7 @@ import itertools
 import time
 from contextlib import aclosing
 
+import numpy as np
 import pytest
 
 from blamerank.consumer.cli.checks import run_checks
@@ -13,7 +14,8 @@ from blamerank.consumer.events import Sample, SourceStatus
 from blamerank.consumer.settings import Settings
 from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics import api
-from blamerank.consumer.sources.metrics.timing import Pace
+from blamerank.consumer.sources.metrics.readings import Reading, Subject
+from blamerank.consumer.sources.metrics.timing import Pace, Stragglers
 from blamerank.consumer.sources.polling import BACKFILLING, keep_polling
 from tests.sources.tsdb import Prometheus, Written, at, hours_ago, meddling, poll, source_for
 
@@ -119,6 +121,39 @@ def test_polls_learn_to_wait_for_one_service_that_is_always_late(url):
     with meddling(url, without_carts_last_50_s) as proxy:
         asyncio.run(follow(proxy))
     assert STEADY - 90 <= max(rates(events, "cart")) == max(rates(events, "search"))
+
+
+@pytest.mark.parametrize(
+    ("late", "up", "wait_s"),
+    [(["cart", "cart"], 1.0, 45), (["redis", "cart"], 1.0, 0), (["cart", "cart"], 0.0, 0)],
+)
+def test_polls_wait_only_for_a_service_that_is_late_again_and_was_not_down(late, up, wait_s):
+    stragglers, read = Stragglers(), {Subject("cart"): {"up": Reading(np.array([up, 1.0]))}}
+    for now, service in zip((100, 145), late, strict=True):
+        stragglers.note(now, {Subject(service): now - 45}, read, 15)
+    assert stragglers.wait_s == wait_s
+
+
+def test_a_new_rate_window_is_not_taken_for_late_samples(url):
+    def higher_with_each_window(query, reply):
+        for series in reply["data"]["result"]:
+            if series["metric"].get("server") and "values" in series:
+                series["values"] = [[ts, str(float(it) * window)] for ts, it in series["values"]]
+        return reply
+
+    async def follow(proxy):
+        nonlocal window
+        since = 0.0
+        async with aclosing(source_for(proxy, backfill_s=60)) as source:
+            for window, now in enumerate(range(STEADY - 73, STEADY, 15), 1):
+                for pace in source.catalogue.paces.values():
+                    pace.interval_s = 30.0 + window
+                since = (await source.poll(since, now)).until
+        return since
+
+    window = 1
+    with meddling(url, higher_with_each_window) as proxy:
+        assert asyncio.run(follow(proxy)) == STEADY - 15
 
 
 def test_calls_to_unknown_go_to_the_callee_that_stopped_answering(url):

@@ -81,7 +81,8 @@ class PrometheusSource:
         self._useful: set[QueryConfig] = set()  # the user's queries that have ever given values
         self._conditions = Conditions(directory, self._homes, self._inventory)
         self._rollouts = rollouts.Rollouts(directory, self._homes, self._inventory)
-        self._stragglers, self._last_was_whole = Stragglers(), True
+        self._stragglers = Stragglers()
+        self._comparable_windows: list[int] | None = None  # of the last poll, if it was whole
         self._series = self._served_at = 0
         self.last = Poll([], 0.0)  # its state, which stands until there is a new step
         self._followed_until: float | None = None  # how far conditions and rollouts are known
@@ -116,9 +117,11 @@ class PrometheusSource:
         details = (measured.read_p95, read_routes)
         await gather(*(read(batch, it, grid) for it in replies.measured for read in details))
         events = await asyncio.to_thread(self._events, replies, grid, since)
-        if self._last_was_whole:  # else what it missed was not late
-            self._stragglers.note(now, self._outbox.undercounted_from, grid.step)
-        self._last_was_whole = not (batch.failures or batch.partial)
+        # What a failed query missed, or what another rate window gives, was not late.
+        windows = [pace.window_s(self.config) for pace in catalogue.paces.values()]
+        if windows == self._comparable_windows:
+            self._stragglers.note(now, self._outbox.undercounted, self.readings, grid.step)
+        self._comparable_windows = None if batch.failures or batch.partial else windows
         behind = grid.end < latest
         for query, table in replies.own:
             if not (complaint := custom.complaint(query, table)):

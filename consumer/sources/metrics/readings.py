@@ -60,7 +60,7 @@ class Outbox:
         self._rows: dict[tuple[Subject, str], int] = {}
         self._sent: Floats = np.empty((0, 0))
         self._described: set[tuple[Subject, str]] = set()
-        self.undercounted_from: int | None = None  # the first step whose traffic was sent too low
+        self.undercounted: dict[Subject, int] = {}  # the first step whose traffic was sent too low
 
     def events(self, readings: Readings, grid: Grid, since: float) -> list[Event]:
         keys = [(subject, kpi) for subject in sorted(readings) for kpi in readings[subject]]
@@ -73,9 +73,12 @@ class Outbox:
             for row, (subject, kpi) in enumerate(keys)
             if kpi == "call_rate" and not subject.operation  # those come and go by admission
         ]
-        grown = (values[traffic] > _UNDERCOUNT * np.nan_to_num(earlier[traffic])).any(axis=0)
-        late = (grid.times[column] for column in np.flatnonzero(grown).tolist())
-        self.undercounted_from = next((ts for ts in late if ts <= since), None)
+        grown = values[traffic] > _UNDERCOUNT * np.nan_to_num(earlier[traffic])
+        grown &= np.array(grid.times) <= since
+        self.undercounted = {
+            keys[traffic[row]][0]: grid.times[grown[row].argmax()]
+            for row in np.flatnonzero(grown.any(axis=1)).tolist()
+        }
         if grid.end // _REDESCRIBE_S != self._grid.end // _REDESCRIBE_S:
             self._described.clear()
         self._grid, self._rows = grid, {key: row for row, key in enumerate(keys)}

@@ -1,10 +1,11 @@
 """How often each exporter writes and how late, and so which steps can be read now."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from blamerank.consumer.sources.config import PrometheusConfig
 from blamerank.consumer.sources.metrics.api import Batch, Grid
+from blamerank.consumer.sources.metrics.readings import Readings, Subject
 
 # A backfill comes in pieces, which bounds memory: longer ones where there are few series.
 _FEWEST_STEPS, _VALUES_PER_POLL = 30, 500_000
@@ -81,19 +82,28 @@ class Stragglers:
     """How long to wait for the series that keep arriving later than the rest of their metric.
 
     Only reading again tells them from those that have ended, so the first few times are missed.
+    Waiting delays every lead's evidence, so it takes the same series being late twice.
     """
 
     wait_s: float = 0.0
-    _seen_at: float = -math.inf
+    _seen_at: dict[Subject, float] = field(default_factory=dict)
     _changed_at: float = -math.inf
 
-    def note(self, now: float, undercounted_from: int | None, step: int) -> None:
-        if undercounted_from is not None:
-            if now - self._seen_at <= _REREAD_S:  # once may be a hiccup
-                self.wait_s = min(now - undercounted_from, _LONGEST_STRAGGLE_S)
-            self._seen_at = self._changed_at = now
+    def note(self, now: float, undercounted: dict[Subject, int], read: Readings, step: int) -> None:
+        """`undercounted` has the first step whose traffic turned out higher, by subject."""
+        late = {it: ts for it, ts in undercounted.items() if not _was_down(it, read)}
+        self._seen_at = {it: at for it, at in self._seen_at.items() if now - at <= _REREAD_S}
+        if again := [ts for subject, ts in late.items() if subject in self._seen_at]:
+            self.wait_s, self._changed_at = min(now - min(again), _LONGEST_STRAGGLE_S), now
         elif now - self._changed_at >= _REREAD_S:  # see whether a shorter wait will do
             self.wait_s, self._changed_at = max(0.0, self.wait_s - step), now
+        self._seen_at |= dict.fromkeys(late, now)
+
+
+def _was_down(subject: Subject, read: Readings) -> bool:
+    """The series of a target that comes back from a crash were away, and not late."""
+    ups = (read.get(Subject(name), {}).get("up") for name in (subject.service, subject.caller))
+    return any((up.values < 1.0).any() for up in ups if up)
 
 
 def last_step(now: float, step: int) -> int:
