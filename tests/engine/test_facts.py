@@ -169,3 +169,15 @@ def test_coverage_names_what_is_not_seen():
         "unlinked": ["cron"],
         "unread": ["vault"],
     }
+
+
+@pytest.mark.parametrize(("deployed", "kpi"), [(False, "cpu"), (True, "error_ratio")])
+def test_cpu_is_told_first_unless_a_new_version_was_starting(deployed, kpi):
+    world = World(CALLS, 1, duration_s=900.0)
+    world.inject("errors", "payment", 0.4, ONSET)
+    world.inject("cpu", "payment", 4.0, ONSET)
+    if deployed:
+        world.deploy("payment", ONSET - 10)
+    world.alert("frontend", 890)
+    top = leads_of(world.events())[0]["candidates"][0]
+    assert (top["service"], top["evidence"][0]["kpi"]) == ("payment", kpi)

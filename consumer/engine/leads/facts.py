@@ -16,7 +16,7 @@ from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.facts import CONTEXT, KINDS, NONE, REASONS, FactKind, Facts
 from blamerank.scoring.grouped import any_by, max_by, sum_by
 from blamerank.scoring.ranker import Ranking
-from blamerank.scoring.signals import ROLE, SATURATED, UNAVAILABLE
+from blamerank.scoring.signals import CPU, ROLE, SATURATED, UNAVAILABLE
 
 DIGITS = 6  # of scores
 # The most facts of each kind that a lead gives of one candidate.
@@ -31,6 +31,7 @@ _DIRECT = (
 )
 # That it is down or short of something says what broke. Latency and errors do not.
 _SAYS_WHY = {UNAVAILABLE: 4.0, SATURATED: 2.0}
+_START_UP_S = 90.0
 
 
 class Told(NamedTuple):
@@ -154,7 +155,20 @@ class _Teller:
             return self._order_of_part(row)
         is_hearsay = facts.named[row] != NONE or facts.entity[row] != entity
         weight = 1.0 / _DIRECT if is_hearsay else _SAYS_WHY.get(facts.role[row], 1.0)
+        if self._is_cpu_after_change(row):
+            weight = 1.0 / _DIRECT
         return 0.0, -round(self._believed[row] * weight, DIGITS), 0.0
+
+    def _is_cpu_after_change(self, row: int) -> bool:
+        """A new version takes CPU to start, which does not say what is wrong with it."""
+        facts, inputs = self._facts, self._snapshot.inputs
+        if facts.entity[row] not in inputs.changes.service.tolist():
+            return False
+        if KINDS[facts.kind[row]] not in ("shift", "instance") or self._series_kind(row) != CPU:
+            return False
+        own = inputs.changes.service == facts.entity[row]
+        onset = min(facts.onset[row], 0.0)  # that of an instance is not known
+        return bool((np.abs(inputs.changes.time[own] - onset) <= _START_UP_S).any())
 
     def _order_of_part(self, row: int) -> tuple[float, ...]:
         """An operation or a version says more than its whole, so it goes just before it."""
@@ -169,9 +183,12 @@ class _Teller:
         return 0.0, -round(max(alike), DIGITS), -1.0, -facts.after[row]
 
     def _series_role(self, row: int) -> int:
+        return int(ROLE[self._series_kind(row)])
+
+    def _series_kind(self, row: int) -> int:
         inputs, part = self._snapshot.inputs, self._facts.part[row]
         series = inputs.cluster.parts[part] if inputs.cluster and part != NONE else inputs.series
-        return int(ROLE[series.kind[self._facts.source[row]]])
+        return int(series.kind[self._facts.source[row]])
 
     def record(self, group: list[int]) -> Fact:
         facts, row, kind = self._facts, group[0], KINDS[self._facts.kind[group[0]]]
