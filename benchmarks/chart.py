@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 DOCS = Path(__file__).parents[1] / "docs"
-COLOURS = {"held out": "#1f64b5", "shipped": "#8fb8e6", "best baseline": "#c98a1b"}
+COLOURS = {"shipped": "#1f64b5", "redrawn": "#8fb8e6", "best baseline": "#c98a1b"}
 
 
 def table(heading: str) -> list[dict[str, str]]:
@@ -43,7 +43,7 @@ def draw_calibration() -> None:
     )
     figure, axes = plt.subplots(figsize=(4.2, 3.8), layout="constrained")
     axes.plot([0, 1], [0, 1], color="#c9ced6", zorder=0)
-    axes.scatter(said, right, 20 + 2 * count, COLOURS["held out"], clip_on=False)
+    axes.scatter(said, right, 20 + 2 * count, COLOURS["shipped"], clip_on=False)
     for x, y, n in zip(said, right, count, strict=True):
         axes.annotate(
             f"{n:.0f}",

@@ -3,7 +3,8 @@
     python -m benchmarks.holdout SUITE,SUITE... SUITE,SUITE... ...
 
 Each argument lists the suites of one source. Suites of one source share systems and tools, so
-leaving out a single suite would flatter the ranker.
+leaving out a single suite would flatter the ranker. The draws lie around the shipped constants,
+which have seen every source, so this shows how much they matter, and is no true hold-out.
 """
 
 import sys
@@ -143,7 +144,7 @@ def main(sources: list[list[Path]]) -> None:
         chosen = draws[int((weight * training / places).sum(axis=1).argmax())]
         held_out[:, left_out] = calibrated(chosen, incidents, training)[1][:, left_out]
         recalibrated[:, left_out] = calibrated(shipped, incidents, training)[1][:, left_out]
-    report("Every constant held out", held_out, suites)
+    report("Every constant redrawn", held_out, suites)
     report("Only the calibration held out", recalibrated, suites)
     print("Calibration fitted on all:", calibrated(shipped, incidents, np.ones(len(incidents)))[0])
     means = ((places == 1) * weight).sum(axis=1) / weight.sum()
