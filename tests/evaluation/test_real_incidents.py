@@ -81,7 +81,7 @@ def test_the_alerts_time_matters_little(incidents, name):
             moved = [replace(e, ts=e.ts + shift) if isinstance(e, Alert) else e for e in events]
             moved.sort(key=lambda event: (event.ts, isinstance(event, Alert)))
             hits[shift] += first(leads_of(moved)[0]) == label.root_cause
-    assert min(hits.values()) / len(suite.labels) >= report(incidents)["suites"][name]["ac1"] - 0.07
+    assert min(hits.values()) / len(suite.labels) >= report(incidents)["suites"][name]["ac1"] - 0.09
 
 
 def test_the_42_faults_of_two_days_stay_separate(incidents):

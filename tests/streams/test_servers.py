@@ -87,7 +87,7 @@ def test_prefixes_spread_over_workers_and_a_cluster_and_survive_the_loss_of_a_pr
             )
         )
         assert publish(CHUNKS[1], nodes[1]) == [lead_bytes(EVENTS)] * 4
-        assert workers[0].get("/p/d/incidents").text.count("First suspect") == 4
+        assert workers[0].get("/p/d/incidents").text.count("First suspect:") == 4
 
 
 def test_sentinel_failover(tmp_path):
