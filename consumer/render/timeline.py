@@ -13,6 +13,7 @@ from blamerank.consumer.render.wording import began
 from blamerank.consumer.text import format_names
 
 _ALERTS_SHOWN = 10
+_BRIEF_S = 30.0  # a rollout that takes no longer is one entry, at its start
 _CLOSED: dict[str | None, str] = {
     "resolved": "Every alert had resolved.",
     "silent": "Its alerts were no longer heard of, but did not say that they had resolved.",
@@ -43,10 +44,12 @@ def _causes(view: IncidentView) -> Iterator[Entry]:
         kind, services = change["kind"], change["services"]
         what = "Config change" if kind == "config" else kind.capitalize()
         what += f" of {format_names(services, 5) or 'the cluster'}"
-        if began(change) < change["ts"]:
-            yield Entry(began(change), kind, f"{what} began")
+        ts = began(change)
+        if change["ts"] - ts > _BRIEF_S:
+            yield Entry(ts, kind, f"{what} began")
+            ts = change["ts"]
         what += " failed" if change.get("failed") else ""
-        yield Entry(change["ts"], kind, what, change.get("summary"), change.get("url"))
+        yield Entry(ts, kind, what, change.get("summary"), change.get("url"))
     lead = view["lead"]
     if lead["onset"] is not None:
         yield Entry(lead["onset"], "onset", "Onset")

@@ -98,7 +98,7 @@ def say_shift(shift: Evidence, voice: Voice = TERSE, of: str = "") -> str:
         text = voice.stress("is down")
     elif "limit" in shift and not unit:  # a count, as in `100 of 100 connections`
         way = "down" if after < before else "up"
-        text = f"{voice.stress(end)} {voice.kpi(kpi)}, {way} from {start}"
+        text = f"{voice.stress(end)} {voice.name(kpi, 40)}, {way} from {start}"
     else:
         text = voice.move.format(voice.kpi(kpi), "fell" if after < before else "rose", start, end)
     calls = f" of {format_count(shift['calls'], 'call')}" if "calls" in shift else ""

@@ -11,7 +11,7 @@ from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.identity.known import changed_services
 from blamerank.consumer.sources.config import SourcesConfig
 from blamerank.consumer.sources.metrics.poller import NOTHING_TO_READ
-from blamerank.consumer.sources.metrics.survey import Check
+from blamerank.consumer.sources.metrics.survey import HOW_TO_GET_EDGES, Check
 from blamerank.consumer.streams.keys import added_at
 from blamerank.consumer.streams.store import Store
 from blamerank.consumer.text import format_duration
@@ -137,9 +137,7 @@ def of_sources(times: dict[str, float], engine: Engine, config: SourcesConfig) -
             f"{counts.series} series of {counts.services} services, the last {_age(now)}",
         )
     if not counts.edges:
-        yield Check(
-            "warning", "call graph", "no edges", "export client or mesh metrics, or set `topology`"
-        )
+        yield Check("warning", "call graph", "no edges", HOW_TO_GET_EDGES)
 
 
 def of_names(engine: Engine, alerted: set[str], config: SourcesConfig) -> Iterator[Check]:

@@ -10,7 +10,7 @@ from blamerank.consumer.engine.state import rings
 from blamerank.consumer.notify.health import check_targets
 from blamerank.consumer.serve import checks
 from blamerank.consumer.settings import Settings
-from blamerank.consumer.sources.metrics.survey import Check
+from blamerank.consumer.sources.metrics.survey import HOW_TO_GET_EDGES, Check
 from blamerank.consumer.streams.leader.worker import Worker
 from blamerank.consumer.streams.replay.engine_thread import on_engine_thread
 from blamerank.consumer.streams.replay.recorder import journal_at
@@ -88,6 +88,9 @@ class StatusReader:
             if unread := sorted(set[str]().union(*system.unread.values())):
                 finding = f"jobs that are scraped but not understood: {format_names(unread, 10)}"
                 sources.append(Check("note", "metrics", finding, "add `[[prometheus.queries]]`"))
+            if system.layout.pairs and (alone := system.layout.unlinked):
+                finding = f"no known calls to or from {format_names(alone, 10)}"
+                sources.append(Check("note", "call graph", finding, HOW_TO_GET_EDGES))
             return Known(
                 sources=sources,
                 names=list(checks.of_names(engine, alerted, self._sources)),

@@ -75,6 +75,11 @@ def test_a_shift_gives_its_limit_operation_and_version(fields, expected):
     assert say_shift(shift("connections") | fields) == expected
 
 
+def test_a_page_has_no_capital_in_the_middle_of_a_count():
+    full = shift("connections", after=100.0) | {"limit": 100.0}
+    assert as_html(say_shift(full, PROSE)).endswith(" connections, up from 1")
+
+
 def test_instances_that_are_down_are_counted_where_that_is_known_and_are_no_pods_without_a_node():
     partly = shift("up", after=2 / 3, unit="ratio")
     down = {"name": "pay-2", "node": None, "evidence": [shift("up", after=0.0)]}

@@ -70,6 +70,17 @@ def test_a_change_from_before_the_samples_is_marked_at_the_edge():
     assert (mark.label, mark.x) == ("rollback, earlier", 0)
 
 
+def test_the_timeline_gives_a_brief_rollout_one_entry_and_a_long_one_two():
+    def entries(seconds):
+        change = {"id": "c", "kind": "deploy", "services": ["payment"]}
+        change |= {"started_at": START, "ts": START + seconds}
+        shown = timeline(SMALL | {"changes": [change]})
+        return [(entry.ts - START, entry.what) for entry in shown if entry.kind == "deploy"]
+
+    assert entries(15) == [(0, "Deploy of payment")]
+    assert entries(120) == [(0, "Deploy of payment began"), (120, "Deploy of payment")]
+
+
 def test_an_incident_that_closes_hours_later_keeps_the_move_in_its_charts():
     world = views.broken({"frontend": ["payment"]}, duration_s=9000.0)
     for at in range(1800, 9000, 300):

@@ -36,8 +36,9 @@ def test_the_status_tells_no_data_from_a_healthy_feed_on_leader_and_standby(
             for age in range(900, -1, -15)
             for name in ("web", "batch")[: 1 + (age >= 600)]
         ]
+        alone = Sample(now, "cache", {"call_rate": 5.0})
         unread = SourceStatus(now, "feed", "up", unread=("kafka",))
-        send(client, prefix, [[Edge(now, "web", "db"), *samples, unread]])
+        send(client, prefix, [[Edge(now, "web", "db"), *samples, alone, unread]])
         client.xadd(f"{prefix}:events", {"data": "{oops"})
         wait_for(lambda: client.xlen(f"{prefix}:dead"))
         (tmp_path / "standby").mkdir()
@@ -47,6 +48,7 @@ def test_the_status_tells_no_data_from_a_healthy_feed_on_leader_and_standby(
                 assert text_of(page, "h1") == "Data is arriving"
                 assert "rejected: 1 entries" in text_of(page)
                 assert "not understood: kafka" in text_of(page)
+                assert "no known calls to or from cache" in text_of(page)
                 known = text_of(page, ".entities")
                 for part in ("batch no sample for 1", "db not measured", "cpu calls db"):
                     assert part in known

@@ -14,6 +14,7 @@ from blamerank.consumer.sources.metrics.readings import Subject
 from blamerank.consumer.sources.metrics.views import Family
 from blamerank.consumer.text import flatten, format_duration, format_time
 
+HOW_TO_GET_EDGES = "export client metrics, send traces, or set `topology`"
 _GIVES = {
     KUBE_STATE: "restarts, conditions, rollouts and placement",
     CADVISOR: "the CPU and memory of containers",
@@ -74,13 +75,12 @@ def _unseen(source: PrometheusSource) -> Iterator[Check]:
 def _unlinked(source: PrometheusSource) -> Iterator[Check]:
     edges = [subject for subject in source.readings if subject.caller]
     serving = {it.service for it, kpis in source.readings.items() if "call_rate" in kpis}
-    fix = "export client metrics, send traces, or set `topology`"
     if not edges:
         finding = "no metrics name a service's callees, so there is no call graph"
-        yield Check("warning", "metrics", finding, fix)
+        yield Check("warning", "metrics", finding, HOW_TO_GET_EDGES)
     elif alone := serving.difference(*(edge[:2] for edge in edges)):
         finding = f"no metrics say who calls, or is called by: {_listed(alone)}"
-        yield Check("warning", "call graph", finding, fix)
+        yield Check("warning", "call graph", finding, HOW_TO_GET_EDGES)
 
 
 def _listed(names: Collection[str]) -> str:
