@@ -234,13 +234,13 @@ def _credit_context(
     ledger.add(np.zeros_like(near), near, p.priors.position * centrality[near])
     if len(inputs.changes.service):
         began = inputs.began if math.isnan(summary.onset) else summary.onset
-        first = np.minimum(scene.onsets, began)
         unexplained = ledger.total() * (1.0 - scene.victim)
         tie = credit_changes(
             ledger,
             inputs.graph,
             inputs.changes,
-            first,
+            scene.onsets,
+            began,
             unexplained,
             errors,
             relevance,

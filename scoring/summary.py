@@ -70,8 +70,11 @@ def summary_of(ledger: Ledger, scene: Scene, p: Parameters) -> Summary:
     if math.isnan(onset) and (moved or faulty):
         onset = min(float(scene.onsets[first]), 0.0)
     outside = bool(moved) and _traffic_fell_outside(ledger, scene, first)
-    # With no alerting service, what moved is no fault unless somebody suffers now.
-    is_felt = len(scene.inputs.symptoms) > 0 or seen.harms_now
+    # With no alerting service, what moved is no fault unless somebody suffers by it now.
+    present = (ledger.holder == first) & seen.harmed_now[facts.entity[ledger.fact]]
+    is_felt = len(scene.inputs.symptoms) > 0 or (
+        ledger.amount[present].sum() > p.propagation.comparable * evidence[first]
+    )
     most, supported = 1.0, _supported_edges(scene, p)
     if outside or not ((moved and is_felt) or faulty):
         most = p.calibration.medium

@@ -58,7 +58,7 @@ class Measurement(NamedTuple):
     exhausted: Flags  # per service: a resource of it has reached its limit
     has_room: Flags  # per service: its CPU is far from a known limit, and nothing else is short
     lagging: Flags  # per service: its backlog grew
-    harms_now: bool  # in the newest samples, requests suffer or something is down or has run out
+    harmed_now: Flags  # per service, in the newest samples: it suffers, is down or has run out
     rows: Ints  # per series: its service's row, or its edge's if it was measured on one
     rate: Floats  # per row: mean calls a second, or NaN
     silent: Floats  # per service: when all its own series stopped, or infinity
@@ -174,7 +174,7 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
     is_clear = strength >= p.propagation.certain
     harms = (of_requests | (roles == UNAVAILABLE)) & (strength >= p.propagation.harmful)
     harms = (harms & (series.kind != RESTARTS)) | (is_clear & (full | (series.kind == LAG)))
-    harms_now = (harms & (found.end >= presence.last - step_s)).any() or is_silent.any()
+    harms &= found.end >= presence.last - step_s
     # A shift that lasts to the newest samples has no end.
     found.end[found.end + found.pause_s >= presence.last - step_s] = np.inf
 
@@ -189,7 +189,7 @@ def measure(inputs: RankerInput, scanned: Scan, serving: Flags, p: Parameters) -
         exhausted=any_by(series.service, full & is_clear, size),
         has_room=_has_room(inputs, is_clear),
         lagging=any_by(series.service, (series.kind == LAG) & is_clear, size),
-        harms_now=bool(harms_now),
+        harmed_now=any_by(series.service, harms | is_silent, size),
         rows=rows,
         rate=rate,
         silent=silent,

@@ -4,7 +4,7 @@ import numpy as np
 
 from blamerank.scoring.compiled import Floats
 from blamerank.scoring.facts import CONTEXT, Facts, facts_of
-from blamerank.scoring.grouped import best_by, max_by
+from blamerank.scoring.grouped import best_by, max_by, min_by
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
 from blamerank.scoring.ranker import Changes, Graph
@@ -41,6 +41,7 @@ def credit_changes(
     graph: Graph,
     changes: Changes,
     onsets: Floats,
+    began: float,
     unexplained: Floats,
     errors: Floats,
     connected: Floats,
@@ -49,12 +50,12 @@ def credit_changes(
 ) -> Floats:
     """Add to each changed entity. Returns how closely a change precedes its trouble, from 0 to 1.
 
-    Per entity: `onsets` is the first sign of trouble, in it or anywhere, `unexplained` the evidence
-    that no other entity accounts for, and `errors` the part of that from errors. Where there is
-    none, those that are `connected` to the alert come first. A deploy that returns wrong data looks
-    healthy while its callers fail, so it draws their `errors`.
+    The incident `began` then. Per entity: `onsets` is its own first sign of trouble, `unexplained`
+    the evidence that no other entity accounts for, and `errors` the part of that from errors. Where
+    there is none, those that are `connected` to the alert come first. A deploy that returns wrong
+    data looks healthy while its callers fail, so it draws the `errors` that begin just after it.
     """
-    size, callers, onset = graph.size, graph.callers, onsets[changes.service]
+    size, callers, onset = graph.size, graph.callers, np.minimum(onsets[changes.service], began)
     close = closeness(changes, onset, step_s, p.timing.alert_wait_s, p)
     close = np.maximum(close, 0.5 * closeness(changes, onset, step_s, p.priors.change_lasts_s, p))
     rows, kept = np.flatnonzero(ledger.facts.of_kind("change")), np.ones(len(ledger.fact))
@@ -66,6 +67,8 @@ def credit_changes(
     # If the caller was changed too, they grow so that the change nearer to the onset wins.
     errors = errors * (1.0 + 0.5 * tie)
     drawn = np.bincount(graph.callees[failing], errors[callers[failing]], size)
+    failing_since = np.where(onsets < np.inf, onsets, began)[callers[failing]]
+    onset = min_by(graph.callees[failing], failing_since, size)[changes.service]
     sharp = changes.weight * closeness(changes, onset, step_s, p.timing.skew_s, p)
     gain = (
         tie * (unexplained + _AHEAD * p.priors.position * connected)

@@ -9,7 +9,7 @@ from blamerank.scoring.grouped import max_by
 from blamerank.scoring.parameters.metrics import Propagation
 from blamerank.scoring.propagate.anomalies import Anomalies
 from blamerank.scoring.ranker import Graph
-from blamerank.scoring.signals import DROP, FAILING
+from blamerank.scoring.signals import DROP, FAILING, UNAVAILABLE
 
 
 class Outages(NamedTuple):
@@ -25,8 +25,8 @@ def outages(
     """`silent` services stopped reporting. Those that are `gone` stopped reporting resources too.
 
     When a caller's errors begin as its calls to one callee vanish, that callee is down. When
-    several of its callees go quiet, or another of them fails, or it gets no calls itself, they are
-    victims.
+    several of its callees go quiet, or another of them fails, or it is down or gets no calls itself,
+    they are victims.
     """
     callers, callees, size = graph.callers, graph.callees, graph.size
     lost = anomalies.certainty[DROP] * (1.0 - 1.0 / anomalies.growth[DROP])
@@ -45,7 +45,8 @@ def outages(
     failed_first = (anomalies.onset[FAILING][callers] + skew_s < quiet_since) & (
         quiet_since < np.inf
     )
-    excused = np.maximum(np.maximum(vanished[callers], siblings), failed_first)
+    idle = np.maximum(vanished, anomalies.certainty[UNAVAILABLE])[callers]
+    excused = np.maximum(np.maximum(idle, siblings), failed_first)
     unreached = max_by(callees, quiet * failing * (1.0 - excused), size)
 
     # Fewer calls arrive when the caller fails, or gets fewer itself.

@@ -76,7 +76,8 @@ def scene_of(
     )
     if scene.store_trouble.any():
         out = (shown[UNAVAILABLE] > 0.0) | seen.exhausted
-        presumed = with_stores(scene.dependencies, scene.store_trouble, scene.troubled, shown, out)
+        users = scene.troubled & ~signs.cluster.is_node if signs else scene.troubled
+        presumed = with_stores(scene.dependencies, scene.store_trouble, users, shown, out)
         scene = scene._replace(dependencies=presumed)
     if signs is None:
         return scene

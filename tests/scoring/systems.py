@@ -81,7 +81,7 @@ def by_hand(
         earlier=None,
         hungry=np.zeros(size),
         **dict.fromkeys(("exhausted", "has_room", "lagging"), services < 0),
-        harms_now=True,
+        harmed_now=np.ones(size, bool),
         rows=np.where(series.edge < 0, series.service, size + series.edge),
         rate=np.array([(rates or {}).get(row, np.nan) for row in [*range(size), *edges]], float),
         silent=np.where(np.isin(services, silent), -60.0, np.inf),

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from blamerank.scoring.detect.episodes import find_excursions
+from blamerank.scoring.detect.series import measure
 from blamerank.scoring.facts import REASONS
+from blamerank.scoring.rank import DefaultRanker, account
 from blamerank.scoring.ranker import Alerts
 from blamerank.scoring.signals import CPU, DIRECTION, FLOOR, GENERIC, LATENCY, kind_of
-from tests.scoring.systems import inputs_of, ints, ranked, series_of, step
+from tests.scoring.clusters import cluster
+from tests.scoring.systems import P, inputs_of, ints, ranked, series_of, step
 
 FORK = [(0, 1), (0, 2)]
 
@@ -52,6 +55,12 @@ class TestInTime:
             return ranked(inputs_of(3, FORK, windows, symptoms=[])).confidence[1]
 
         assert [confidence((52, 60)), confidence((49, 57))] == [2, 0]
+
+    def test_nor_is_it_while_something_else_is_a_little_slow(self):
+        windows = [*failing(0, (49, 57)), *failing(1, (49, 57))]
+        windows.append((2, "latency_p50", pulses(0.05, 0.2, (50, 60))))
+        found = ranked(inputs_of(3, [(0, 1)], windows, symptoms=[]))
+        assert (first(found), found.confidence[1]) == (1, 0)
 
     def test_pulses_of_the_same_series_are_one_fault(self):
         windows = [*failing(0, self.EARLIER, self.NOW), *failing(1, self.EARLIER, self.NOW)]
@@ -138,6 +147,19 @@ def test_a_store_that_nothing_is_known_to_call_explains_those_that_nothing_else_
     windows = [(n, "error_ratio", step(0, 0.5)) for n in (0, 1)]
     inputs = inputs_of(3, [(0, 1)], [*windows, (2, "queue_lag", step(10, 9000))])
     assert [first(ranked(inputs._replace(stores=ints(s)))) for s in ([], [2])] == [1, 2]
+
+
+def test_a_busy_node_is_not_taken_to_use_a_store():
+    windows = [(0, "error_ratio", step(0, 0.5)), (1, "latency_p50", step(0.001, 0.003))]
+    busy = (2, "cpu_pressure", step(0.2, 0.7))
+    inputs = inputs_of(3, [], [*windows, busy])
+    inputs = inputs._replace(stores=ints([1]), cluster=cluster(3, nodes=[2]))
+    ranker = DefaultRanker()
+    scanned = ranker.measure(inputs)
+    seen = measure(inputs, scanned.series, scanned.links.serving, P)
+    _, scene = account(inputs, seen, scanned.parts, P)
+    assert scene.troubled[2]
+    assert scene.dependencies.users.tolist() == [0]
 
 
 @pytest.mark.parametrize("seed", range(20))

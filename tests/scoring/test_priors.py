@@ -112,12 +112,12 @@ def test_of_twins_the_later_has_less_evidence():
 class TestChanges:
     """The incident begins at -100, and service 0 has 4 of evidence from errors."""
 
-    def ties(self, *changes, own_onset=inf):
+    def ties(self, *changes, own_onset=inf, errors_since=-100):
         """How closely a change precedes each service's trouble, and the errors that each draws."""
-        onsets, errors = np.minimum([-100, own_onset], -100), np.array([4.0, 0.0])
+        onsets, errors = np.array([errors_since, own_onset]), np.array([4.0, 0.0])
         ledger = Ledger(change_facts(given := changes_of(*changes)), 2)
         graph, none = graph_of(2, [(0, 1)]), np.zeros(2)
-        tie = credit_changes(ledger, graph, given, onsets, none, errors, none, 15, P)
+        tie = credit_changes(ledger, graph, given, onsets, -100, none, errors, none, 15, P)
         return tie, ledger.total() / P.priors.change
 
     @pytest.mark.parametrize(
@@ -137,6 +137,9 @@ class TestChanges:
     @pytest.mark.parametrize(("time", "drawn"), [(-120, 4), (-175, 4 / e)])
     def test_a_callee_changed_just_before_its_callers_errors_draws_them(self, time, drawn):
         assert self.ties((1, time))[1] == approx([0, drawn])
+
+    def test_it_draws_no_errors_that_began_long_after_it_whatever_else_moved_then(self):
+        assert self.ties((1, -120), own_onset=-120, errors_since=-15)[1] == approx([0, 4 / e**2])
 
     @pytest.mark.parametrize(("callers_change", "first"), [(-120, 0), (-900, 1)])
     def test_if_both_changed_they_share_the_probability_and_the_nearer_leads(

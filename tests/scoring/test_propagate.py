@@ -228,6 +228,9 @@ class TestMissingCalls:
     def test_or_if_its_caller_failed_first(self):
         assert self.down(PAIR, failing(0, onset=-120), calls(1, 10, 0)) == [0, 0, 0]
 
+    def test_or_if_its_caller_is_down(self):
+        assert self.down(PAIR, failing(0), shift(0, "up", 5.0, 1, 0), calls(1, 10, 0)) == [0, 0, 0]
+
     def test_silence_is_excused_by_a_silent_caller_unless_the_process_is_gone(self):
         assert self.down(CHAIN, silent=[1, 2]) == [0, 1, 0]
         assert self.down(CHAIN, silent=[1, 2], resources=[2]) == [0, 1, 1]
