@@ -41,7 +41,7 @@ def signs_of(
 ) -> Signs:
     """`compared` has the result of `compare_replicas` for each of the cluster's parts."""
     size, pods, rules = inputs.graph.size, cluster.pods, p.cluster
-    timeline = Timeline.of(inputs, seen.onset, seen.step_s)
+    timeline = Timeline.of(inputs, seen)
     rollout = last_rollout(cluster, inputs.changes)
     conditions = weigh_conditions(
         cluster, rollout, _missed(inputs, cluster, seen, timeline, p), timeline, rules

@@ -64,6 +64,9 @@ def weigh_conditions(
     belief = freshness(age_s, timeline, parameters) * np.where(dated, 1.0, parameters.undated)
     # One that ended after the trouble began is still its cause: recovery changes nothing.
     belief *= conditions.ended > timeline.start
+    # One restart during an earlier fault was part of it, or its cure.
+    once = (state == RESTARTED) & (conditions.times <= 1.0)
+    belief[once & dated & (since <= timeline.recovered)] *= parameters.faded
 
     present = pods.left == np.inf
     out = active & on_pod & np.isin(state, (BROKEN, CRASHING, STARTING, UNREADY))

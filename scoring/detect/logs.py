@@ -105,5 +105,6 @@ def _lasting(
     silent_s = np.maximum(min(logs.watched[1], 0.0) - logs.last - parameters.pause * gap_s, 0.0)
     ended_s = np.maximum(timeline.start - logs.last, 0.0)
     going_on = 0.5 ** (silent_s / parameters.fade_s) * (ended_s < parameters.lead_s / 2.0)
+    going_on *= logs.last > timeline.recovered  # or else it stopped with an earlier fault
     trace = parameters.faded * 0.5 ** (ended_s / parameters.lead_s)
     return np.where(logs.last >= timeline.start, 1.0, np.maximum(going_on, trace))

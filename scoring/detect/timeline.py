@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blamerank.scoring.compiled import Floats
+from blamerank.scoring.detect.series import Measurement
 from blamerank.scoring.parameters.cluster import ClusterParameters
 from blamerank.scoring.ranker import RankerInput
 
@@ -19,15 +20,17 @@ class Timeline(NamedTuple):
     moved: bool  # whether they did
     history: float  # the first sample of a series with a baseline; infinity if there is none
     step_s: float
+    recovered: float = -math.inf  # when the last of the earlier faults ended
 
     @classmethod
-    def of(cls, inputs: RankerInput, onset: float, step_s: float) -> "Timeline":
-        starts = inputs.series.starts
+    def of(cls, inputs: RankerInput, seen: Measurement) -> "Timeline":
+        starts, onset = inputs.series.starts, seen.onset
         long_enough = np.diff(starts) >= _BASELINE_SAMPLES
         history = float(inputs.series.times[starts[:-1][long_enough]].min(initial=np.inf))
         moved = not math.isnan(onset) and history < math.inf
         began = min(inputs.began, 0.0)
-        return cls(min(onset, began) if moved else began, moved, history, step_s)
+        recovered = -math.inf if seen.earlier is None else seen.earlier.end.max(initial=-math.inf)
+        return cls(min(onset, began) if moved else began, moved, history, seen.step_s, recovered)
 
     @property
     def has_history(self) -> bool:

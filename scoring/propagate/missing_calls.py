@@ -25,8 +25,8 @@ def outages(
     """`silent` services stopped reporting. Those that are `gone` stopped reporting resources too.
 
     When a caller's errors begin as its calls to one callee vanish, that callee is down. When
-    several of its callees go quiet, or another of them fails, or it is down or gets no calls itself,
-    they are victims.
+    several of its callees go quiet, or another of them fails, or it is down or gets no calls
+    itself, they are victims.
     """
     callers, callees, size = graph.callers, graph.callees, graph.size
     lost = anomalies.certainty[DROP] * (1.0 - 1.0 / anomalies.growth[DROP])

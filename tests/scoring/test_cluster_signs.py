@@ -160,6 +160,12 @@ class TestConditions:
         assert weight(UNREADY, 0) == [4]
         assert weight(UNREADY, 0, rollout=-60) == weight(STARTING, 0) == weight(UNREADY, -1) == [0]
 
+    @pytest.mark.parametrize(("times", "kept"), [(1.0, 0.1), (3.0, 1.0)])
+    def test_a_restart_that_ended_an_earlier_fault_fades_unless_it_repeats(self, times, kept):
+        restart = condition(0, RESTARTED, 0, times=times)
+        after_a_fault = weigh(restart, timeline=MOVED._replace(recovered=-50))
+        assert after_a_fault.weight / weigh(restart).weight == approx([kept])
+
     def test_a_pod_that_waits_to_start_is_no_fault_even_outside_a_rollout(self):
         assert weigh(condition(0, STARTING, on=0)).weight == approx([0.3])
 
@@ -220,6 +226,16 @@ class TestLogs:
         assert logged(template(0, busy, last=-11), MOVED).believed == approx([5])
         long_ago = logged(template(0, busy + (0,) * 10, last=-300), CALM).believed
         assert long_ago == approx([5 * 0.1 * 0.5], abs=0.01)
+
+    def test_one_that_stopped_with_an_earlier_fault_fades_even_if_nothing_was_logged_since(self):
+        row = template(0, (1e4, 1e4, 0, 0), last=-70)
+        given = cluster(logs=[row])
+        given = given._replace(logs=given.logs._replace(watched=(-1200.0, -70.0)))
+        alone, after_a_fault = (
+            weigh_logs(given, np.array([-INF]), CALM._replace(recovered=end), P).believed[0]
+            for end in (-INF, -60.0)
+        )
+        assert after_a_fault < 0.1 * alone
 
     def test_a_slow_template_has_not_stopped_until_three_of_its_gaps_have_passed(self):
         # Eleven lines from -240 s to -60 s are 18 s apart, so it has been silent for 6 s too long.

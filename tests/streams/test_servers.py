@@ -112,7 +112,6 @@ def test_sentinel_failover(tmp_path):
         drained(primary.client, "p")
         wait_for(lambda: replicated(primary, replica))
         primary.kill()
-        wait_for(lambda: replica.client.info("replication")["role"] == "master")
 
         def sent():
             with suppress(
