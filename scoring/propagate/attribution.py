@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blamerank.scoring.compiled import Flags, Ints
+from blamerank.scoring.compiled import Flags, Floats, Ints
 from blamerank.scoring.parameters.metrics import Propagation
 from blamerank.scoring.propagate.anomalies import Anomalies, gather
 from blamerank.scoring.ranker import Graph, Series, Shifts
@@ -10,7 +10,7 @@ from blamerank.scoring.signals import FAILING, SATURATED, SLOW
 
 
 def on_caller(
-    graph: Graph, anomalies: Anomalies, gone: Flags, p: Propagation
+    graph: Graph, anomalies: Anomalies, rate: Floats, gone: Flags, p: Propagation
 ) -> tuple[Flags, Flags]:
     """Per (SLOW or FAILING, edge): whether its shift is the caller's doing.
 
@@ -26,6 +26,8 @@ def on_caller(
         if not anomalies.strength[kind, edges].any():
             continue
         shown = (anomalies.certainty[kind] * anomalies.added[kind])[callees]
+        if kind == FAILING:  # the calls of its other callers dilute a callee's share of errors
+            shown *= np.fmax(rate[callees] / rate[edges], 1.0)
         hidden = ((1.0 - p.comparable) * anomalies.added[kind, edges] > shown) & ~gone[callees]
         spoilt = hidden * anomalies.certainty[kind, edges]
         # An edge that only repeats its callee's trouble says nothing of the network.

@@ -35,7 +35,7 @@ def explain(
     gone = silent & seen.has_resources
     types = types_of(series.kind, seen.shifts)
     anomalies = gather(graph.size + len(graph.callers), seen.rows, types, seen.shifts, rules)
-    outbound, guessed = on_caller(graph, anomalies, gone, rules)
+    outbound, guessed = on_caller(graph, anomalies, seen.rate, gone, rules)
     outbound[SLOW] |= delays_at_caller(graph, series, seen.shifts, p)
     own_timers = anomalies.strength[SLOW, : graph.size] > 0.0
     anomalies, blamed = charge_edges(graph, series, seen.shifts, types, outbound, anomalies, rules)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from blamerank.scoring.compiled import Flags, Floats, Ints
-from blamerank.scoring.facts import COMPLAINS, CONTEXT, EXITS, NONE, ROLES, UNEVEN
+from blamerank.scoring.facts import COMPLAINS, CONTEXT, EXITS, NONE, REASONS, ROLES, UNEVEN
 from blamerank.scoring.grouped import any_by, best_by, max_by, ramp
 from blamerank.scoring.ledger import Ledger
 from blamerank.scoring.parameters.metrics import Parameters
@@ -130,9 +130,12 @@ def blame_faulty_dependencies(ledger: Ledger, scene: Scene, p: Parameters) -> No
         power *= ~scene.signs.cluster.is_node
         dependencies = _with_shared_cause(dependencies, crashed, power, p)
     # Even a faint sign is clear, if it is on the one thing that several troubled services share.
-    # That takes knowing that they share it.
+    # That takes knowing that they share it, and a sign that came with their trouble.
     users = dependencies.count_users(scene.troubled | crashed)
-    least = rules.clear * (scene.store_trouble == 0.0)
+    is_timely = ledger.kept[REASONS.index("untimely"), ledger.fact] >= p.propagation.suffering
+    signs = is_timely & (p.weights[ledger.role, EXPLAINS] * ledger.amount > 0.0)
+    has_sign = any_by(ledger.holder, signs, ledger.size) | (scene.on_node > 0.0)
+    least = rules.clear * (has_sign & (scene.store_trouble == 0.0))
     power = np.where((users >= 2) & (power > 0.0), users * np.maximum(power, least), power)
     below, cause = dependencies.strongest_below(power)
     has_own_fault = (1.0 - p.weights[:, EXPLICABLE]) @ held >= rules.clear

@@ -219,6 +219,12 @@ class TestTogether:
         )
         assert evidence(given, fan_in, {0: 2}, watched=[0, 1])[2] == approx(2 * np.log10(1.4))
 
+    def test_but_not_lines_that_stopped_before_their_trouble(self):
+        given = cluster(3, logs=[template(2, (*NEW, *[0] * 10), last=-300)])
+        found = evidence(given, [(0, 2), (1, 2)], {0: 2, 1: 2}, watched=[0, 1])
+        assert found[:2] == approx([2, 2])
+        assert 0 < found[2] < 0.5
+
     def test_a_victims_logs_do_not_count(self):
         given = cluster(2, logs=[template(0, NEW)])
         assert evidence(given, [(0, 1)], {0: 3, 1: 3})[0] == approx(0.15 * 3)

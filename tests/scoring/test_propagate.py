@@ -199,6 +199,11 @@ class TestEdgeAttribution:
         shifts = [slow((0, 1)), slow((0, 2)), slow(1, shown)]
         assert explained(3, FORK, shifts).blamed[0] == to_blame
 
+    @pytest.mark.parametrize(("all_calls", "to_blame"), [(10, 0), (30, 1)])
+    def test_its_other_callers_dilute_the_errors_that_it_shows(self, all_calls, to_blame):
+        shifts = [failing((0, 1), 0.9), failing((0, 2), 0.9), failing(1, 0.3)]
+        assert explained(3, FORK, shifts, rates={1: all_calls, (0, 1): 10}).blamed[0] == to_blame
+
     def test_a_callers_calm_edges_speak_for_it(self):
         edges = [*FORK, (0, 3)]
         shifts = [slow((0, 1)), slow((0, 2)), calm((0, 3), "latency_p50")]
