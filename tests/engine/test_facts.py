@@ -1,10 +1,13 @@
 """A lead's facts, with what each added and why not more. The systems are simulated."""
 
+import gc
+
 import pytest
 from pytest import approx
 
 from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.engine.settings import EngineSettings
+from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.events import (
     Alert,
     Condition,
@@ -181,3 +184,20 @@ def test_cpu_is_told_first_unless_a_new_version_was_starting(deployed, kpi):
     world.alert("frontend", 890)
     top = leads_of(world.events())[0]["candidates"][0]
     assert (top["service"], top["evidence"][0]["kpi"]) == ("payment", kpi)
+
+
+def test_a_ranking_is_freed_without_waiting_for_the_cycle_collector():
+    """A worker makes few objects, so that collector is rare, and rankings hold large arrays."""
+    events = list(bad_deploy().events())
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        engine = Engine()
+        assert [lead for event in events for lead in engine.apply(event)]
+        engine.take_views()
+        del engine
+        gc.collect()
+        assert not [it for it in gc.garbage if isinstance(it, Snapshot)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,23 +25,18 @@ Fields = dict[str, Any]  # of a `Fact`
 
 
 class Details:
-    """Each method takes the rows that make up one fact, the strongest first.
+    """Each kind of fact has a method of its name, which takes its rows, the strongest first.
 
     `facts` has lists for columns, which are much faster than arrays to read item by item.
     """
 
     def __init__(self, snapshot: Snapshot, facts: Facts) -> None:
         self._snapshot, self._facts, self._now = snapshot, facts, snapshot.request.now
-        self.of_kind: dict[FactKind, Callable[[list[int]], Fields]] = {
-            "shift": self._shift,
-            "gap": self._gap,
-            "instance": self._instance,
-            "condition": self._condition,
-            "log": self._log,
-            "change": self._change,
-            "alert": self._alert,
-            "verdicts": self._verdicts,
-        }
+
+    def of(self, kind: FactKind, rows: list[int]) -> Fields:
+        # A table of bound methods on `self` would be a cycle, and keep the snapshot's arrays alive.
+        fields: Fields = getattr(self, f"_{kind}")(rows)
+        return fields
 
     @property
     def _cluster(self) -> ClusterView:

@@ -204,7 +204,7 @@ class _Teller:
             "strength": round(facts.strength[row], 2),
             "added": {name: a for name, amount in added.items() if (a := round(amount, DIGITS))},
             "discounts": self._discounts.get(row, []),
-            **self.details.of_kind[kind](group),
+            **self.details.of(kind, group),
         }
         if end < math.inf:
             fact["end"] = round(self._now + end, 3)
