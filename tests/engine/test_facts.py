@@ -7,7 +7,6 @@ from pytest import approx
 
 from blamerank.consumer.engine.engine import Engine
 from blamerank.consumer.engine.settings import EngineSettings
-from blamerank.consumer.engine.state.system import Snapshot
 from blamerank.consumer.events import (
     Alert,
     Condition,
@@ -192,12 +191,9 @@ def test_a_ranking_is_freed_without_waiting_for_the_cycle_collector():
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        engine = Engine()
-        assert [lead for event in events for lead in engine.apply(event)]
-        engine.take_views()
-        del engine
+        assert leads_of(events)
         gc.collect()
-        assert not [it for it in gc.garbage if isinstance(it, Snapshot)]
+        assert not [it for it in gc.garbage if ".engine.leads." in type(it).__module__]
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
